@@ -1,0 +1,1 @@
+"""Task files, corpora, windows, splits and batches."""

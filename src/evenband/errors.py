@@ -1,0 +1,27 @@
+"""The one exception that users are meant to see."""
+
+from typing import TypeVar
+
+import pydantic
+
+Settings = TypeVar("Settings", bound=pydantic.BaseModel)
+
+
+class EvenbandError(ValueError):
+    """A mistake that the user can mend. The message gives the thing, the cause and the next step."""
+
+
+def validated(settings: type[Settings], values: object, source: object) -> Settings:
+    """Build `settings` from `values`, or say which key in `source` is wrong."""
+    try:
+        return settings.model_validate(values)
+    except pydantic.ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            key = ".".join(map(str, problem["loc"]))
+            if problem["type"] == "extra_forbidden":
+                problems.append(f"`{key}` is not a known key; check its spelling")
+            else:
+                cause = problem["msg"].removeprefix("Value error, ")
+                problems.append(f"`{key}` = {problem['input']!r}: {cause}" if key else cause)
+        raise EvenbandError(f"{source}: {'; '.join(problems)}.") from None

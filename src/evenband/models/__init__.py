@@ -1,0 +1,1 @@
+"""Encoders, classical features and checkpoints."""

@@ -1,0 +1,1 @@
+"""Pretraining objectives: target, head and loss."""

@@ -1,0 +1,46 @@
+"""Progress and remarks, on standard error so that results can be piped."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn as Bar
+
+# File and class names are users' text, so nothing is read as markup.
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_SECONDS_BETWEEN_LOG_LINES = 30
+
+
+def say(message: str) -> None:
+    _console.print(message)
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
+    """Yield `advance(status="")`, which counts one piece of work and shows the time left."""
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        Bar(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[status]}", markup=False),
+    )
+    with Progress(
+        *columns, console=_console, transient=True, disable=not _console.is_terminal
+    ) as bar:
+        task = bar.add_task(title, total=total, completed=done, status="")
+        last_line = time.monotonic()
+
+        def advance(status: str = "") -> None:
+            nonlocal last_line
+            bar.update(task, advance=1, status=status)
+            if bar.disable and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
+                last_line = time.monotonic()
+                state = bar.tasks[task]
+                left = timedelta(seconds=round(state.time_remaining or 0))
+                say(f"{title}: {state.completed:.0f}/{total}, {left} left  {status}".rstrip())
+
+        yield advance

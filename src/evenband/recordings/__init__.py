@@ -1,0 +1,1 @@
+"""Readers, units, quality and the simulator."""

@@ -1,0 +1,1 @@
+"""Result files to one offline HTML page."""

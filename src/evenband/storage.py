@@ -1,0 +1,112 @@
+"""Writing results so that a crash, a second run or `--overwrite` loses nothing."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from evenband.errors import EvenbandError
+
+LEDGER = ".evenband.json"
+
+
+def digest(value: object) -> str:
+    """A short, stable hash of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    with atomic(path) as temporary:
+        text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
+        temporary.write_text(text + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise EvenbandError(f"{path} is damaged ({error}). Restore it or make it again.") from None
+
+
+def read_versioned(path: Path, kind: str, format_version: int) -> dict[str, Any]:
+    """Read the JSON description of a stored `kind` (corpus, checkpoint, decoder)."""
+    stored = read_json(path) if path.is_file() else None
+    if not isinstance(stored, dict) or stored.get("kind") != kind:
+        raise EvenbandError(
+            f"{path.parent} is not an evenband {kind}: it has no {path.name} that says so. "
+            "Check the path."
+        )
+    if stored.get("format_version") != format_version:
+        raise EvenbandError(
+            f"{path.parent} is a {kind} of format {stored.get('format_version')}, and this "
+            f"version reads format {format_version}. Upgrade evenband."
+        )
+    return stored
+
+
+def claim_folder(
+    folder: Path, request: Mapping[str, Any], writes: Sequence[str], overwrite: bool
+) -> None:
+    """Make `folder` safe for the files matching the glob patterns `writes`.
+
+    A ledger in the folder remembers who wrote what. The same `request` finds its files still
+    there, and so can resume. Another one needs `overwrite`, which removes only what the ledger lists.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise EvenbandError(f"{folder} is a file, but the results need a folder. Change --out.")
+    ledger = folder / LEDGER
+    earlier = read_json(ledger) if ledger.exists() else {"request": {}, "writes": []}
+    ours = _matching(folder, earlier["writes"])
+    if foreign := _matching(folder, writes) - ours:
+        raise EvenbandError(
+            f"{min(foreign)} was not written by evenband and would be replaced. "
+            "Move it, or choose another --out."
+        )
+    request = json.loads(json.dumps(request))
+    if overwrite:
+        for path in ours:
+            path.unlink()
+    elif ours and earlier["request"] != request:
+        changed = ", ".join(_differences(earlier["request"], request)[:5])
+        raise EvenbandError(
+            f"{folder} holds other results (they differ in {changed}). "
+            "Choose another --out, or replace them with --overwrite."
+        )
+    write_json(ledger, {"request": request, "writes": list(writes)})
+
+
+def claim_file(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise EvenbandError(f"{path} is a folder, but the result is a file. Change --out.")
+    if path.exists() and not overwrite:
+        raise EvenbandError(f"{path} exists. Choose another --out, or replace it with --overwrite.")
+
+
+def _matching(folder: Path, patterns: Sequence[str]) -> set[Path]:
+    return {path for pattern in patterns for path in folder.glob(pattern) if path.is_file()}
+
+
+def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    keys = []
+    for key in {**old, **new}:
+        before, after = old.get(key), new.get(key)
+        if isinstance(before, dict) and isinstance(after, dict):
+            keys += [f"{key}.{inner}" for inner in _differences(before, after)]
+        elif before != after:
+            keys.append(key)
+    return keys

@@ -1,0 +1,1 @@
+"""Recipes, the step loop, device and precision."""
