@@ -1,0 +1,8 @@
+import os
+
+import pytest
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    os.environ["EVENBAND_CACHE"] = str(tmp_path_factory.mktemp("cache"))
