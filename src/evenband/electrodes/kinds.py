@@ -1,0 +1,72 @@
+"""What a channel's name says it measures."""
+
+import re
+
+from evenband.electrodes.names import EARS, bare_name, electrodes_in
+
+
+def _words(alternatives: str) -> re.Pattern[str]:
+    """Match any alternative as a whole word; digits and punctuation end a word."""
+    return re.compile(rf"(?<![a-z])(?:{alternatives})(?![a-z])", re.I)
+
+
+_TRIGGER = _words(r"status|trig(?:gers?)?|trg|sti|stim(?:ulus)?|markers?|events?")
+_KINDS = {
+    "ECG": _words(r"\w*e[ck]g\w*|heart\w*|hr|ibi|rr"),
+    "EOG": _words(
+        r"\w*eog\w*|[lr]oc|[lr][ul]c|[hv]eo[lru]?|eyes?|[lsi]o[12]|pg[12]|e[12]-[am][12]"
+    ),
+    "EMG": _words(r"\w*emg\w*|chin\w*|submental|[lr]?legs?|[lr]at|tib\w*"),
+    "photic stimulation": _words(r"phot\w*|flash"),
+    "a trigger or status channel": _TRIGGER,
+    "a motion sensor": _words(r"acc(?:el\w*)?[xyz]?|gyro\w*|mag[xyz]?|pos(?:ition)?|^[xyz]$"),
+    "breathing": _words(
+        r"resp\w*|\w*flow|nasal|thor\w*|chest|abd\w*|snor\w*|c?pap|effort|therm\w*|cannula"
+    ),
+    "another body signal": _words(
+        r"temp|temperature|s[ap]o2|(?:et)?co2|pulse\w*|pleth\w*|ppg|gsr|eda|bursts|suppr"
+    ),
+    "an auxiliary input": _words(
+        r"aux\w*|misc|exg\d+|erg[o]?|dc|bip\d+|analog|digital|other|battery|light|sound|mic|audio"
+    ),
+    "a clock or counter": _words(
+        r"time\w*|date\w*|index|counter|packet\w*|^samples?(?: ?(?:number|no|id))?$|^t$|^sec\w*"
+    ),
+}
+_NUMBERED = re.compile(r"(?:(?:EXG )?ch(?:an(?:nel)?)?|electrode|[A-I])?[\s._-]*\d+", re.I)
+_OFF_GRID = frozenset({"T1", "T2", "SP1", "SP2", "CB1", "CB2", "NZ", "O9", "O10"})
+
+
+def non_eeg_reason(name: str) -> str | None:
+    """Why a channel called `name` is not scalp EEG, if its name shows that."""
+    if sites := electrodes_in(name):
+        return (
+            "ear-to-ear, with no scalp electrode"
+            if len(sites) == 2 and set(sites) <= EARS
+            else None
+        )
+    if not any(character.isalnum() for character in name) or re.fullmatch(r"-+\d+", name):
+        return "has no name"
+    for kind, pattern in _KINDS.items():
+        if pattern.search(name.strip()):
+            return f"not EEG: {kind}"
+    if name.upper().startswith("POL ") and bare_name(name).upper() not in _OFF_GRID:
+        return "not EEG: a Nihon Kohden polygraph input"
+    return None
+
+
+def looks_like_eeg(name: str) -> bool:
+    """Whether `name` is a site, a pair, a numbered electrode or labelled as EEG."""
+    bare = bare_name(name).upper()
+    return non_eeg_reason(name) is None and bool(
+        electrodes_in(name)
+        or name.strip().upper().startswith("EEG")
+        or _NUMBERED.fullmatch(bare)
+        or _OFF_GRID & set(bare.split("-"))
+    )
+
+
+def is_trigger(name: str) -> bool:
+    """Whether a channel or column called `name` holds event codes."""
+    # Sleep-EDF's `Event marker` is a noisy analogue button, not a code.
+    return bool(_TRIGGER.match(name.strip())) and name.strip().lower() != "event marker"
