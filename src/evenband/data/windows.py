@@ -1,11 +1,15 @@
 """Windows of a corpus, read from disk only when asked for."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+
+from evenband.data.names import natural_key
+from evenband.recordings.recording import SFREQ
 
 
 @dataclass(frozen=True)
@@ -16,38 +20,100 @@ class Montage:
     positions: tuple[tuple[float, float, float] | None, ...]
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Windows:
     """Equal-length windows in microvolts at 200 Hz, possibly of several montages."""
 
     table: pd.DataFrame
     """A row per window, indexed 0..n-1: `recording` (path below the data folder), `subject`
     (str or None), `session`, `onset` (s in the source), `label` (class name or None), `rejected`,
-    `fingerprint`, `montage` (index into `montages`), `bandwidth`, `process`."""
+    `fingerprint`, `montage` (index into `montages`), `bandwidth`, `process`, `contested` (filed
+    under two subjects or labels) and `copy` (another file with the same samples counts instead)."""
     montages: Sequence[Montage]
     n_times: int
-    sfreq: float
+    places: np.ndarray
+    """`(n, 2)`: for each window, the signal that holds it and its first row there."""
+    reader: Callable[[int, int, int], np.ndarray]
+    """`reader(signal, start, n_times)` gives `(n_channels, n_times)`."""
+    classes: list[str] = field(default_factory=list)
+    """A subset keeps the classes and the tally of the whole."""
+    tally: dict[str, Any] = field(default_factory=dict)
+    sfreq: float = SFREQ
 
     @classmethod
     def from_array(cls, X: np.ndarray, montage: Montage, **columns: object) -> Self:
         """Windows over preprocessed `(n, n_channels, n_times)` values; `columns` fill the table."""
-        raise NotImplementedError
+        defaults: dict[str, Any] = {
+            "recording": "array",
+            "subject": None,
+            "session": None,
+            "onset": np.arange(len(X)) * X.shape[2] / SFREQ,
+            "label": None,
+            "rejected": False,
+            "fingerprint": None,
+            "montage": 0,
+            "bandwidth": 0.45 * SFREQ,
+            "process": "other",
+            "contested": False,
+            "copy": False,
+        }
+        table = window_table(defaults | columns, len(X))
+        places = np.column_stack([np.arange(len(X)), np.zeros(len(X), int)])
+        classes = sorted(table["label"].dropna().unique(), key=lambda name: natural_key(str(name)))
+        return cls(table, [montage], X.shape[2], places, partial(_from_memory, X), classes)
 
     def __len__(self) -> int:
-        raise NotImplementedError
+        return len(self.table)
+
+    def __repr__(self) -> str:
+        return f"<Windows: {len(self)} of {self.n_times / self.sfreq:g} s>"
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         """A subset, by positions or a boolean mask. Reads nothing."""
-        raise NotImplementedError
+        positions = np.arange(len(self))[rows]
+        table = self.table.iloc[positions].reset_index(drop=True)
+        return replace(self, table=table, places=self.places[positions])
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """`(len(rows), n_channels, n_times)` float32, for rows that share a montage."""
-        raise NotImplementedError
+        montages = set(self.table["montage"].to_numpy()[rows].tolist())
+        if len(montages) > 1:
+            raise ValueError("These windows differ in montage; read them through `chunks`.")
+        n_channels = len(self.montages[min(montages, default=0)].ch_names)
+        places = self.places[rows].tolist()
+        values = np.empty((len(places), n_channels, self.n_times), np.float32)
+        for window, (signal, start) in zip(values, places, strict=True):
+            window[:] = self.reader(signal, start, self.n_times)
+        return values
 
     def chunks(self, size: int) -> Iterator[tuple[np.ndarray, Montage, np.ndarray]]:
         """Every window once, as `(rows, montage, values)` of at most `size` rows."""
-        raise NotImplementedError
+        for montage, rows in self.table.groupby("montage").indices.items():
+            for first in range(0, len(rows), size):
+                chunk = rows[first : first + size]
+                yield chunk, self.montages[montage], self.read(chunk)
 
     @property
     def ch_names(self) -> list[str]:
         """The channels that any of these windows has, in a stable order."""
-        raise NotImplementedError
+        return channel_union([self.montages[index] for index in np.unique(self.table["montage"])])
+
+
+def channel_union(montages: Sequence[Montage]) -> list[str]:
+    """Every channel once, in the order of the largest montage that has it."""
+    largest_first = sorted(montages, key=lambda montage: -len(montage.ch_names))
+    return list(dict.fromkeys(name for montage in largest_first for name in montage.ch_names))
+
+
+def window_table(columns: dict[str, Any], n_windows: int) -> pd.DataFrame:
+    """A frame in which an unknown subject, session or label is None, where pandas would put NaN."""
+    table = {}
+    for name, values in columns.items():
+        values = np.broadcast_to(np.asarray(values), n_windows)
+        is_text = values.dtype.kind in "OU"
+        table[name] = pd.Series(values, dtype=object if is_text else None, copy=True)
+    return pd.DataFrame(table)
+
+
+def _from_memory(X: np.ndarray, signal: int, start: int, n_times: int) -> np.ndarray:
+    return X[signal, :, start : start + n_times]

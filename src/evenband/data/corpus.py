@@ -1,0 +1,229 @@
+"""A dataset that is ready to read: who and what each recording is, and its signal."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evenband.data.filing import class_of, file_recordings, one_spelling, spelling_notes
+from evenband.data.index import Dataset
+from evenband.data.names import listed, natural_key
+from evenband.data.summary import summarise
+from evenband.data.task import Task
+from evenband.data.windows import Montage
+from evenband.errors import EvenbandError
+from evenband.recordings.recording import Event, Recording
+from evenband.storage import digest
+
+_RECORDING_COLUMNS = (
+    *("recording", "subject", "session", "label", "fingerprint", "montage", "bandwidth"),
+    *("duration", "contested", "subjects"),
+)
+_KEYS_OF_A_SHARD = {"data", "pattern", "table"}
+
+
+class Corpus:
+    """One dataset, possibly prepared in several shards. `opening.open_corpus` makes one."""
+
+    files: pd.DataFrame
+    """A row per usable file, copies included: the index's columns, those of `recordings`, and
+    `copy`, which is true where another file with the same samples counts instead."""
+    recordings: pd.DataFrame
+    """A row per usable recording, copies counted once: `recording` (path below the data folder),
+    `subject`, `session`, `label` (the whole file's class), `fingerprint`, `montage` (index into
+    `montages`), `bandwidth`, `duration`, `contested` (filed under two subjects or two labels)
+    and `subjects` (all that it is filed under)."""
+    skipped: pd.DataFrame
+    """A row per unusable file: `recording`, `subject`, `reason`."""
+
+    def __init__(self, shards: Sequence[Dataset], counted_elsewhere: Collection[str] = ()) -> None:
+        """`counted_elsewhere` holds the fingerprints of recordings that another corpus counts."""
+        self.shards = list(shards)
+        self.task: Task = shards[0].task
+        self.name = listed(dict.fromkeys(shard.name for shard in shards), 3)
+        self.origins = sorted({shard.origin for shard in shards})
+        self.origin = self.origins[0] if len(self.origins) == 1 else digest(self.origins)
+        self.not_in_table: list[str] = []
+
+        filed = self._filed()
+        self.notes = spelling_notes(filed["subject"])
+        filed["subject"] = _mapped(filed["subject"], one_spelling(filed["subject"]))
+        usable = filed["reason"].isna()
+        self.skipped = filed.loc[~usable, ["recording", "subject", "reason"]]
+        self.files = filed[usable].reset_index(drop=True)
+        self.files["montage"], self._channels = pd.factorize(self.files["channels"])
+        self._label()
+        self._find_copies(counted_elsewhere)
+
+        self._file_rows = np.flatnonzero(~self.files["copy"])
+        counted = self.files.loc[self._file_rows, list(_RECORDING_COLUMNS)]
+        self.recordings = counted.reset_index(drop=True)
+        # Plain lists, because a look-up in a frame takes longer than reading a window.
+        self._signals = list(
+            zip(
+                *(self.files[column].tolist() for column in ("shard", "key", "montage")),
+                self.files["n_times"].astype(int).tolist(),
+                strict=True,
+            )
+        )
+
+    def __repr__(self) -> str:
+        return f"<Corpus {self.name}: {len(self.recordings)} recordings>"
+
+    @cached_property
+    def montages(self) -> list[Montage]:
+        return [
+            Montage(tuple(names), tuple(place and tuple(place) for place in positions))
+            for names, positions in map(json.loads, self._channels)
+        ]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of contents, preprocessing, subjects and labels, wherever they are stored."""
+        columns = ("content", "subject", "session", "label", "copy")
+        # What the keys that may hold paths have done shows in `content`.
+        options = self.task.read_options.model_dump(mode="json", exclude={"montage", "events"})
+        files = [self.files[column].tolist() for column in columns]
+        return digest([files, options, self.event_classes])
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether the task names labels. `labelled_windows` says why, if none are found."""
+        task = self.task
+        return bool(task.label or task.classes or "{label}" in (task.pattern or ""))
+
+    @cached_property
+    def event_counts(self) -> dict[str, int]:
+        """How often each event occurs in the usable files."""
+        counts: Counter[str] = Counter()
+        for text, n_files in Counter(self.files["events"]).items():
+            counts.update({name: n * n_files for name, n in json.loads(text).items()})
+        return {name: counts[name] for name in sorted(counts, key=natural_key)}
+
+    def clean_spans(self) -> pd.DataFrame:
+        """`recording` (row number), `start`, `stop`: continuous signal that is not too loud."""
+        edges = self.files["clean"].to_numpy()[self._file_rows]
+        spans = np.concatenate([np.empty(0, int), *edges]).reshape(-1, 2)
+        rows = np.repeat(np.arange(len(edges)), [len(pairs) // 2 for pairs in edges])
+        return pd.DataFrame({"recording": rows, "start": spans[:, 0], "stop": spans[:, 1]})
+
+    def read(self, recording_row: int, start: int, n_times: int) -> np.ndarray:
+        """`(n_channels, n_times)` float32 microvolts from a row of `recordings`."""
+        return self.read_file(self._file_rows[recording_row], start, n_times)
+
+    def read_file(self, file_row: int, start: int, n_times: int) -> np.ndarray:
+        """The same from a row of `files`."""
+        shard, key, montage, length = self._signals[file_row]
+        if not 0 <= start <= length - n_times:
+            raise IndexError(f"Rows {start}:{start + n_times} are outside a signal of {length}.")
+        n_channels = len(self.montages[montage].ch_names)
+        return self.shards[shard].store.read(key, n_channels, int(start), n_times)
+
+    def describe(self, file_row: int) -> Recording:
+        """All that is known of a row of `files`. Read on demand, as events can be many."""
+        shard, key = self.files["shard"].iat[file_row], self.files["key"].iat[file_row]
+        return self.shards[shard].store.describe(key)
+
+    def class_events(self, recording: Recording) -> list[Event]:
+        """The task's events in time order, each named by its class."""
+        classes = self.event_classes
+        events = (event for event in recording.events if event.name in classes)
+        return sorted({event._replace(name=classes[event.name]) for event in events})
+
+    def summary(self) -> dict[str, Any]:
+        """What was read, dropped and skipped, as JSON."""
+        return summarise(self)
+
+    def _filed(self) -> pd.DataFrame:
+        """The files of all shards, each once, with subject, session and raw label."""
+        frames = []
+        for number, shard in enumerate(self.shards):
+            filing = file_recordings(shard.index["recording"].tolist(), shard.task, shard.table)
+            self.not_in_table += filing.not_in_table
+            fields = filing.fields.rename(columns={"label": "raw_label"})
+            frames.append(pd.concat([shard.index, fields], axis=1).assign(shard=number))
+        if len(frames) == 1:
+            return frames[0]
+        self.not_in_table = list(dict.fromkeys(self.not_in_table))
+        filed = pd.concat(frames).drop_duplicates(["recording", "subject", "raw_label", "content"])
+        paths = filed["recording"].tolist()
+        if len(set(paths)) < len(paths):
+            names = [shard.name for shard in self.shards]
+            if len(set(names)) < len(names):
+                names = [f"{name}-{number}" for number, name in enumerate(names, 1)]
+            paths = [f"{names[n]}/{path}" for n, path in zip(filed["shard"], paths, strict=True)]
+        # In the order of one preparation, so that sharding changes no result.
+        order = sorted(range(len(paths)), key=lambda row: natural_key(paths[row]))
+        return filed.assign(recording=paths).iloc[order].reset_index(drop=True)
+
+    def _label(self) -> None:
+        raw = self.event_counts if self.task.uses_events else self.files["raw_label"].dropna()
+        classes = class_of(raw, self.task)
+        self.event_classes = classes if self.task.uses_events else {}
+        self.files["label"] = _mapped(self.files["raw_label"], classes)
+        absent = [n for n in (self.task.classes or {}).values() if n not in set(classes.values())]
+        if absent and classes:
+            found = listed(sorted(set(raw), key=natural_key))
+            self.notes.append(f"No label gives the class {listed(absent)}. Found: {found}.")
+
+    def _find_copies(self, counted_elsewhere: Collection[str]) -> None:
+        files = self.files
+        subjects, labels, raw_labels = (
+            files[column].tolist() for column in ("subject", "label", "raw_label")
+        )
+        filed_under = [() if subject is None else (subject,) for subject in subjects]
+        copy = files["fingerprint"].isin(counted_elsewhere).to_numpy(copy=True)
+        contested = np.zeros(len(files), bool)
+        repeated = files[files["fingerprint"].duplicated(keep=False)]
+        for group in repeated.groupby("fingerprint").groups.values():
+            rows = group.tolist()
+            said = {row: self._labelling(row, labels[row] or raw_labels[row]) for row in rows}
+            people = tuple(sorted({subjects[row] for row in rows} - {None}))
+            contested[rows] = len(people) > 1 or len(set(said.values()) - {None}) > 1
+            # The copy that counts is the first of those that are labelled and have a subject.
+            best = min(rows, key=lambda row: (said[row] is None, subjects[row] is None))
+            for row in rows:
+                filed_under[row] = people
+                copy[row] |= row != best
+                if len(people) == 1:
+                    subjects[row] = people[0]
+        files["subject"] = pd.Series(subjects, dtype=object)
+        files["subjects"] = pd.Series(filed_under, dtype=object)
+        files["copy"], files["contested"] = copy, contested
+
+    def _labelling(self, file_row: int, label: str | None) -> object:
+        """What a file is labelled as, for comparison with its copies."""
+        if not self.task.uses_events:
+            return label
+        # Formats round onsets differently, so only the order of the classes is compared.
+        return tuple(event.name for event in self.class_events(self.describe(file_row))) or None
+
+
+def differing_keys(first: Task, second: Task) -> list[str]:
+    """The keys that stop two shards from being one dataset."""
+    keys = Task.model_fields.keys() - _KEYS_OF_A_SHARD
+    return sorted(key for key in keys if getattr(first, key) != getattr(second, key))
+
+
+def join(shards: Sequence[Dataset]) -> Corpus:
+    for shard in shards[1:]:
+        if keys := differing_keys(shards[0].task, shard.task):
+            raise EvenbandError(
+                f"{shards[0].name} and {shard.name} differ in {listed(keys)}, so they are not one "
+                "dataset, and only pretraining takes several. Give one of them."
+            )
+    return Corpus(shards)
+
+
+def merge(corpora: Sequence[Corpus]) -> Corpus:
+    """Shards of one dataset as one. A subject's name means the same person in all of them."""
+    return join([shard for corpus in corpora for shard in corpus.shards])
+
+
+def _mapped(values: pd.Series, mapping: dict[Any, Any]) -> pd.Series:
+    """Like `Series.map`, but what is missing stays None."""
+    return pd.Series([mapping.get(value) for value in values], values.index, dtype=object)

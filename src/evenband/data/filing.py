@@ -1,0 +1,89 @@
+"""Filing each recording under a subject, a session and a label."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pandas as pd
+
+from evenband.data.label_table import LabelTable
+from evenband.data.names import grouped, listed, name_key, spelling_key
+from evenband.data.patterns import FIELDS, path_fields
+from evenband.data.task import Task
+from evenband.errors import EvenbandError
+
+
+class Filing(NamedTuple):
+    fields: pd.DataFrame  # a row per path: subject, session, label (as written), or None
+    not_in_table: list[str]
+
+
+def file_recordings(paths: list[str], task: Task, table: pd.DataFrame | None) -> Filing:
+    """What the paths and the table say. Nothing is guessed."""
+    files = {path: path_fields(path, task.pattern) or {} for path in paths}
+    column = _label_column(task, table)
+    if column is not None or task.uses_events:
+        for fields in files.values():
+            fields.pop("label", None)
+    not_in_table = []
+    if table is not None and task.table is not None:
+        not_in_table = LabelTable(table, task.table.name, column).complete(files)
+    columns = {field: [fields.get(field) for fields in files.values()] for field in FIELDS}
+    return Filing(pd.DataFrame(columns, dtype=object), not_in_table)
+
+
+def _label_column(task: Task, table: pd.DataFrame | None) -> str | None:
+    if task.label is None or task.uses_events:
+        return None
+    if table is not None:
+        return task.label
+    if task.label.strip("{}") == "label" and "{label}" in (task.pattern or ""):
+        return None
+    raise EvenbandError(
+        f'label = "{task.label}" names a column, but there is no table. Add table = "FILE", or '
+        'use label = "events" or a {label} field in `pattern`.'
+    )
+
+
+def one_spelling(names: Iterable[str | None]) -> dict[str | None, str | None]:
+    """Maps each name to the first of those that differ from it only in case or leading zeros."""
+    groups = grouped((name for name in names if name is not None), spelling_key).values()
+    return {None: None} | {name: group[0] for group in groups for name in group}
+
+
+def spelling_notes(subjects: Iterable[str | None]) -> list[str]:
+    """Says which subjects were taken for one person, and which look alike but were not."""
+    names = {name for name in subjects if name is not None}
+    same = list(grouped(names, spelling_key).values())
+    alike = grouped((group[0] for group in same), name_key).values()
+    notes = []
+    if merged := [" = ".join(group) for group in same if len(group) > 1]:
+        notes.append(f"Subjects spelled in several ways count as one person: {listed(merged)}.")
+    if apart := [" and ".join(group) for group in alike if len(group) > 1]:
+        notes.append(
+            f"These subjects count as different people: {listed(apart)}. "
+            "If they are not, give their files one spelling."
+        )
+    return notes
+
+
+def class_of(labels: Iterable[str], task: Task) -> dict[str, str]:
+    """The class of each of the raw `labels` that has one."""
+    labels = set(labels)
+    if task.classes is None:
+        spelled = one_spelling(() if task.uses_events else labels)
+        return {label: spelled.get(label) or label for label in labels}
+    classes = {label: task.classes[label] for label in labels & task.classes.keys()}
+    # Markers come from a program, so `a` beside `A` is another event and not a slip of the hand.
+    keys = task.classes.keys() - labels if task.uses_events else task.classes.keys()
+    candidates = grouped(keys, spelling_key)
+    for label in labels - classes.keys():
+        spellings = [label, label.rpartition("/")[2]] if task.uses_events else [label]
+        fitting = [key for text in spellings for key in candidates.get(spelling_key(text), [])]
+        if len({task.classes[key] for key in fitting}) > 1:
+            raise EvenbandError(
+                f'The label "{label}" could be any of {listed(fitting)}. '
+                "Add it to `classes` as it is spelled there."
+            )
+        if fitting:
+            classes[label] = task.classes[fitting[0]]
+    return classes

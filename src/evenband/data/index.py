@@ -1,0 +1,145 @@
+"""The index of a dataset, a row per file, and the stored form of a corpus."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evenband.data.store import Store
+from evenband.data.task import Task
+from evenband.errors import EvenbandError, validated
+from evenband.recordings.recording import Recording
+from evenband.storage import atomic, digest, read_versioned, write_json
+from evenband.version import __version__
+
+MANIFEST = "corpus.json"
+INDEX_FILES = "index-" + "[0-9a-f]" * 24 + ".parquet"
+FORMAT_VERSION = 1
+
+SCHEMA = pa.schema(
+    {
+        "recording": pa.string(),  # path below the data folder
+        "reason": pa.string(),  # why it was skipped; then the columns below are null
+        "key": pa.string(),  # in the store
+        "fingerprint": pa.string(),  # of the decoded samples
+        "content": pa.string(),  # of what preprocessing made of them, events included
+        "native_sfreq": pa.float64(),
+        "duration": pa.float64(),
+        "bandwidth": pa.float64(),
+        "n_times": pa.int64(),
+        "clean": pa.list_(pa.int64()),  # start, stop, start, stop, ...
+        # JSON. Most files share these, and a dictionary keeps each text once.
+        **dict.fromkeys(
+            ("channels", "dropped", "notes", "events"), pa.dictionary(pa.int32(), pa.string())
+        ),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One prepared DATA. Subjects and labels are derived from it on opening, so they can change."""
+
+    name: str
+    origin: str
+    task: Task
+    index: pd.DataFrame
+    left_out: list[str]
+    table: pd.DataFrame | None
+    store: Store
+
+    @property
+    def keys(self) -> list[str]:
+        return self.index["key"].dropna().tolist()
+
+
+def index_row(key: str, recording: Recording) -> dict[str, Any]:
+    return {
+        "key": key,
+        "fingerprint": recording.fingerprint,
+        "content": digest(recording.model_dump_json(exclude={"notes", "dropped", "amplitude"})),
+        "native_sfreq": recording.native_sfreq,
+        "duration": recording.duration,
+        "bandwidth": recording.bandwidth,
+        "n_times": max((stretch.stop for stretch in recording.stretches), default=0),
+        "clean": _clean_spans(recording),
+        "channels": json.dumps([recording.ch_names, recording.positions]),
+        "dropped": json.dumps(recording.dropped),
+        "notes": json.dumps(recording.notes),
+        "events": json.dumps(Counter(event.name for event in recording.events), sort_keys=True),
+    }
+
+
+def index_frame(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
+    return pa.Table.from_pylist(list(rows), SCHEMA).to_pandas()
+
+
+def _clean_spans(recording: Recording) -> list[int]:
+    """The stretches, less their loud parts."""
+    loud = np.array(sorted(recording.loud), dtype=int).reshape(-1, 2)
+    loud_starts, loud_stops = loud[:, 0], np.maximum.accumulate(loud[:, 1])
+    edges = []
+    for start, stop, _ in recording.stretches:
+        inside = slice(loud_stops.searchsorted(start, "right"), loud_starts.searchsorted(stop))
+        starts, stops = [start, *loud_stops[inside]], [*loud_starts[inside], stop]
+        for first, last in zip(starts, stops, strict=True):
+            if first < last:
+                edges += [int(first), int(last)]
+    return edges
+
+
+def is_corpus(path: Path) -> bool:
+    return (path / MANIFEST).is_file()
+
+
+def write_corpus(folder: Path, datasets: Sequence[Dataset]) -> None:
+    """The manifest is written last and names its indexes, so a reader never sees a mixture."""
+    entries = []
+    for dataset in datasets:
+        contents = dataset.index[["recording", "reason", "key", "content"]].to_json()
+        index = f"index-{digest(contents)}.parquet"
+        with atomic(folder / index) as temporary:
+            table = pa.Table.from_pandas(dataset.index, SCHEMA, preserve_index=False)
+            pq.write_table(table.replace_schema_metadata(), temporary)
+        entries.append(
+            {
+                "name": dataset.name,
+                "origin": dataset.origin,
+                "task": dataset.task.given(),
+                "index": index,
+                "left_out": dataset.left_out,
+                "table": None if dataset.table is None else dataset.table.to_dict("list"),
+            }
+        )
+    manifest = {"kind": "corpus", "format_version": FORMAT_VERSION, "evenband": __version__}
+    write_json(folder / MANIFEST, manifest | {"datasets": entries})
+    for path in set(folder.glob(INDEX_FILES)) - {folder / str(e["index"]) for e in entries}:
+        path.unlink()
+
+
+def read_corpus(folder: Path) -> list[Dataset]:
+    manifest = read_versioned(folder / MANIFEST, "corpus", FORMAT_VERSION)
+    try:
+        return [
+            Dataset(
+                name=entry["name"],
+                origin=entry["origin"],
+                task=validated(Task, entry["task"], folder / MANIFEST),
+                index=pq.ParquetFile(folder / entry["index"]).read().cast(SCHEMA).to_pandas(),
+                left_out=entry["left_out"],
+                table=None if entry["table"] is None else pd.DataFrame(entry["table"]),
+                store=Store(folder),
+            )
+            for entry in manifest["datasets"]
+        ]
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise EvenbandError(
+            f"{folder} is a damaged corpus ({error}). Run the `prepare` that made it again."
+        ) from None

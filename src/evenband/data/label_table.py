@@ -1,0 +1,178 @@
+"""Tables with a row per subject or file: which row belongs to which recording."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from evenband.data.names import grouped, listed, match_names, name_key, spelling_key
+from evenband.errors import EvenbandError
+from evenband.recordings.tables import read_text_table
+
+# Headers, compared by `_header_key`, from the most telling to the least.
+_HEADERS = {
+    "file": ("filepath", "path", "filename", "file", "recording"),
+    "subject": (
+        *("participantid", "subjectid", "subject", "participant", "patientid", "patient"),
+        *("subjid", "subj", "subid", "sub", "id"),
+    ),
+    "session": ("sessionid", "session", "ses"),
+}
+_BLANKS = {"", "n/a", "#n/a", "na", "nan", "null", "?"}
+
+Fields = dict[str, str]
+"""Those of `subject`, `session` and `label` that are known for a file."""
+
+
+def read_label_table(path: Path) -> pd.DataFrame:
+    if not path.is_file():
+        raise EvenbandError(f"{path}: there is no such table. Check the `table` key.")
+    table = read_text_table(path)
+    if _column(table, _HEADERS["file"] + _HEADERS["subject"]) is None:
+        raise EvenbandError(
+            f"{path}: none of its columns ({listed(table.columns)}) says whom a row is about. "
+            "Head one `subject` or `file`."
+        )
+    return table
+
+
+class LabelTable:
+    """Completes what the paths say of each file from the rows of a table."""
+
+    def __init__(self, frame: pd.DataFrame, name: str, label: str | None) -> None:
+        self.name = name
+        columns = {field: _column(frame, headers) for field, headers in _HEADERS.items()}
+        if label is not None:
+            columns["label"] = label if label in frame else _column(frame, [_header_key(label)])
+            if columns["label"] is None:
+                raise EvenbandError(
+                    f'{name} has no column "{label}". Set `label` to one of '
+                    f'{listed(frame.columns, 30)}, or to "events".'
+                )
+        cells = {field: frame[column].tolist() for field, column in columns.items() if column}
+        self.has_files = "file" in cells
+        self.rows: list[Fields] = [
+            {field: cell for field, cell in zip(cells, row, strict=True) if not _blank(field, cell)}
+            for row in zip(*cells.values(), strict=True)
+        ]
+
+    def complete(self, files: dict[str, Fields]) -> list[str]:
+        """Fill in `files` (path to fields); return the subjects or files that have no row."""
+        rows_of = self._rows_by_file(files) if self.has_files else {}
+        rows_of = rows_of or self._rows_by_subject(files)
+        for path, rows in rows_of.items():
+            fields = files[path]
+            for field in ("subject", "session", "label"):
+                if field in fields and field != "label":
+                    continue
+                values = grouped((row[field] for row in rows if field in row), spelling_key)
+                if len(values) == 1:
+                    fields[field] = next(iter(values.values()))[0]
+                elif values and field != "session":
+                    raise EvenbandError(
+                        f"{self.name}: several rows fit {path}, and they differ in {field} "
+                        f"({listed(spellings[0] for spellings in values.values())}). Keep one, or "
+                        "tell them apart with a `file` column, or a `session` column and field."
+                    )
+        absent = [path for path in files if not rows_of.get(path)]
+        present = {files[path].get("subject") for path, rows in rows_of.items() if rows}
+        names = (files[path].get("subject") for path in absent)
+        whom = (
+            path if name is None or name in present else name
+            for path, name in zip(absent, names, strict=True)
+        )
+        return list(dict.fromkeys(whom))
+
+    def _rows_by_subject(self, files: dict[str, Fields]) -> dict[str, list[Fields]]:
+        subjects = {fields["subject"] for fields in files.values() if "subject" in fields}
+        if not subjects:
+            example = next(iter(files))
+            raise EvenbandError(
+                f"{self.name}: nothing links its rows to files such as {example}. Give a pattern "
+                'with a {subject} field, such as pattern = "**/{subject}_*.edf", or a `file` '
+                "column that holds the files' names."
+            )
+        by_name = defaultdict(list)
+        for row in self.rows:
+            if "subject" in row:
+                by_name[row["subject"]].append(row)
+        matches = match_names(subjects, by_name, self.name)
+        rows_of = {}
+        for path, fields in files.items():
+            spellings = matches.get(fields.get("subject", ""), [])
+            rows = (row for spelling in spellings for row in by_name[spelling])
+            rows_of[path] = [row for row in rows if _agree(row, fields, "session")]
+        return rows_of
+
+    def _rows_by_file(self, files: dict[str, Fields]) -> dict[str, list[Fields]]:
+        by_ending = defaultdict(list)
+        for path in files:
+            for ending in _endings(path):
+                by_ending[ending].append(path)
+        whole = {_path_key(path) for path in files}
+        rows_of = defaultdict(list)
+        for row in self.rows:
+            key = _path_key(row.get("file", ""))
+            # The table may give less of the path than we know (a name) or more (from the root).
+            known = key if key in by_ending else next((e for e in _tails(key) if e in whole), "")
+            paths = by_ending.get(known, [])
+            paths = [path for path in paths if path == row["file"]] or paths
+            if len(paths) > 1:
+                paths = [
+                    path
+                    for path in paths
+                    if _agree(row, files[path], "subject") and _agree(row, files[path], "session")
+                ]
+            if len(paths) > 1:
+                raise EvenbandError(
+                    f'{self.name}: "{row["file"]}" could be any of {listed(paths, 3)}. '
+                    "Give its whole path below the data folder."
+                )
+            for path in paths:
+                if not _agree(row, files[path], "subject"):
+                    raise EvenbandError(
+                        f"{self.name} files {path} under subject {row['subject']}, but its path "
+                        f"says {files[path]['subject']}. Correct the table or the pattern."
+                    )
+                rows_of[path].append(row)
+        return dict(rows_of)
+
+
+def _blank(field: str, cell: str) -> bool:
+    # Initials can be a subject, so only a label is ever a word for "missing".
+    return cell.casefold() in (_BLANKS if field == "label" else ("", "n/a"))
+
+
+def _agree(row: Fields, fields: Fields, field: str) -> bool:
+    if field not in row or field not in fields:
+        return True
+    first, second = (
+        name_key(re.sub(r"(?i)^ses(sion)?[-_ ]?", "", side[field])) for side in (row, fields)
+    )
+    return first == second
+
+
+def _header_key(header: object) -> str:
+    return re.sub(r"[\W_]+", "", str(header).casefold())
+
+
+def _column(table: pd.DataFrame, headers: Sequence[str]) -> str | None:
+    columns = {_header_key(column): column for column in reversed(table.columns)}
+    return next((columns[header] for header in headers if header in columns), None)
+
+
+def _path_key(path: str) -> str:
+    return spelling_key(path.replace("\\", "/").removeprefix("./"))
+
+
+def _tails(path: str) -> Iterator[str]:
+    """`a/b/c`, `b/c`, `c`."""
+    parts = path.split("/")
+    return ("/".join(parts[index:]) for index in range(len(parts)))
+
+
+def _endings(path: str) -> set[str]:
+    """The ways in which a table may name `path`."""
+    return {*_tails(_path_key(path)), *_tails(_path_key(path.rpartition(".")[0] or path))}

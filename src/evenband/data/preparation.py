@@ -1,0 +1,133 @@
+"""Preprocessing the recordings of a source into a store, in parallel."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evenband.data.filing import file_recordings
+from evenband.data.index import Dataset, index_frame, index_row
+from evenband.data.sources import Source
+from evenband.data.store import Store, disk_full, file_states
+from evenband.errors import EvenbandError
+from evenband.progress import progress
+from evenband.recordings.formats import companions
+from evenband.recordings.options import ReadOptions
+from evenband.storage import atomic, digest
+from evenband.version import __version__
+
+# A worker takes about as long to start as this much input takes to prepare.
+_BYTES_WORTH_A_WORKER = 150e6
+_MEMORY_PER_WORKER = 1e9
+
+
+class _Job(NamedTuple):
+    path: str
+    source: Any
+    key: str
+    n_bytes: int
+
+
+def prepare_source(
+    source: Source, store: Store, jobs: int | None = None, keep_signals: bool = True
+) -> Dataset:
+    """Prepare what `store` lacks. Skipped files are tried anew, as their cause may have passed."""
+    file_recordings(list(source.recordings), source.task, source.table)  # fail before the work
+    options = source.task.read_options
+    rows, pending = {}, []
+    for job in _jobs(source):
+        if recording := store.finished(job.key):
+            rows[job.path] = index_row(job.key, recording)
+        else:
+            pending.append(job)
+
+    title = f"{'Preparing' if keep_signals else 'Reading'} {source.name}"
+    with progress(title, len(source.recordings), len(rows)) as advance:
+        for path, row in _run(pending, options, store, jobs, keep_signals):
+            rows[path] = row
+            advance()
+    index = index_frame({"recording": path} | rows[path] for path in source.recordings)
+    return Dataset(
+        source.name, source.origin, source.task, index, source.left_out, source.table, store
+    )
+
+
+def _jobs(source: Source) -> Iterator[_Job]:
+    options = source.task.read_options
+    montage = file_states([Path(options.montage)]) if options.montage else None
+    how = digest([__version__, options.model_dump(mode="json"), montage])
+    for path, recording in source.recordings.items():
+        on_disk = isinstance(recording, Path)
+        states = file_states([recording, *sorted(companions(recording))]) if on_disk else []
+        slot = digest([str(recording) if on_disk else path, how])
+        n_bytes = sum(state[1] for state in states if state)
+        yield _Job(path, recording, f"{slot}-{digest(states)[:12]}", n_bytes)
+
+
+def _run(
+    pending: Sequence[_Job], options: ReadOptions, store: Store, jobs: int | None, keep: bool
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    n_workers = min(jobs or _worthwhile_workers(pending), len(pending))
+    if n_workers <= 1:
+        yield from (_prepare_one(job, options, store, keep) for job in pending)
+        return
+    from joblib import Parallel, delayed, parallel_config
+
+    largest_first = sorted(pending, key=lambda job: -job.n_bytes)  # so that all finish together
+    try:
+        with parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=10):
+            yield from Parallel(n_workers, return_as="generator_unordered")(
+                delayed(_prepare_one)(job, options, store, keep) for job in largest_first
+            )
+    except BrokenExecutor:
+        raise EvenbandError(
+            "A worker was killed, most likely for lack of memory. What was finished is kept: "
+            "run `evenband prepare` with a lower --jobs."
+        ) from None
+
+
+def _worthwhile_workers(pending: Sequence[_Job]) -> int:
+    by_work = int(sum(job.n_bytes for job in pending) / _BYTES_WORTH_A_WORKER)
+    if by_work <= 1:
+        return 1
+    from joblib import cpu_count
+
+    by_memory = by_work
+    if hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        by_memory = int(memory / _MEMORY_PER_WORKER) - 1
+    return min(by_work, by_memory, cpu_count())
+
+
+def _prepare_one(
+    job: _Job, options: ReadOptions, store: Store, keep_signal: bool
+) -> tuple[str, dict[str, Any]]:
+    from evenband.recordings.preprocess import preprocess
+
+    destination = store.signal_path(job.key)
+    with atomic(destination) as temporary:
+        temporary.touch()  # a store that cannot be written is no fault of the recording
+        try:
+            recording = preprocess(job.source, options, temporary)
+        except Exception as error:
+            if full := disk_full(error):
+                raise full from None
+            recording, reason = None, _reason(error, job)
+    if recording is None or not keep_signal:
+        destination.unlink()
+    if recording is None:
+        return job.path, {"reason": reason}
+    store.commit(job.key, recording)
+    return job.path, index_row(job.key, recording)
+
+
+def _reason(error: Exception, job: _Job) -> str:
+    """Why a file was skipped, without its name, which stands beside the reason."""
+    if not isinstance(error, EvenbandError):
+        return f"could not be read ({type(error).__name__}: {error})"
+    reason = str(error)
+    if isinstance(job.source, Path):
+        reason = reason.replace(str(job.source), job.source.name)
+        reason = reason.removeprefix(f"{job.source.name}: ")
+    return reason

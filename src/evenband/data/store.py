@@ -1,0 +1,160 @@
+"""A folder of prepared signals, each committed on its own so that work is never lost."""
+
+import errno
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
+
+from evenband.errors import EvenbandError
+from evenband.progress import say
+from evenband.recordings.recording import Recording
+from evenband.storage import atomic
+
+SIGNAL_DTYPE = np.dtype("<f4")
+SIGNAL_FILES = "signals/[0-9a-f][0-9a-f]/" + "[0-9a-f]" * 24 + "-*"
+LOCK = ".evenband.lock"
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+def cache_folder() -> Path:
+    override = os.environ.get("EVENBAND_CACHE")
+    return Path(override).expanduser().resolve() if override else user_cache_path("evenband")
+
+
+@dataclass(frozen=True)
+class Store:
+    """Holds `signals/ab/KEY.npy` and, written last, its description `KEY.json`.
+
+    A key is `SLOT-STAMP`: the slot stands for a file, the stamp for its state and how it is read.
+    """
+
+    folder: Path
+
+    @classmethod
+    def temporary(cls) -> Self:
+        """A store that is removed once nothing refers to it."""
+        store = cls(Path(tempfile.mkdtemp(prefix="evenband-")))
+        weakref.finalize(store, shutil.rmtree, store.folder, ignore_errors=True)
+        return store
+
+    def signal_path(self, key: str) -> Path:
+        return self.folder.joinpath("signals", key[:2], f"{key}.npy")
+
+    def commit(self, key: str, recording: Recording) -> None:
+        with atomic(self.signal_path(key).with_suffix(".json")) as temporary:
+            temporary.write_text(recording.model_dump_json(), encoding="utf-8")
+
+    def describe(self, key: str) -> Recording:
+        path = self.signal_path(key).with_suffix(".json")
+        try:
+            return Recording.model_validate_json(path.read_bytes())
+        except (OSError, ValueError):
+            raise _damaged(path) from None
+
+    def finished(self, key: str) -> Recording | None:
+        """The description, if the signal is all there."""
+        with suppress(EvenbandError):
+            recording = self.describe(key)
+            n_times = max((stretch.stop for stretch in recording.stretches), default=1)
+            self.read(key, len(recording.ch_names), n_times - 1, 1)
+            return recording
+        return None
+
+    def read(self, key: str, n_channels: int, start: int, n_times: int) -> np.ndarray:
+        """`(n_channels, n_times)`. Holds no handle or map, so a corpus can be of any size."""
+        path = self.signal_path(key)
+        rows = np.empty((n_times, n_channels), SIGNAL_DTYPE)
+        try:
+            with path.open("rb") as file:
+                # An .npy file of version 1 gives its header's length in bytes 8 and 9.
+                header_bytes = 10 + int.from_bytes(file.read(10)[8:], "little")
+                file.seek(header_bytes + start * n_channels * rows.itemsize)
+                n_bytes = file.readinto(rows.data)
+        except OSError:
+            raise _damaged(path) from None
+        if n_bytes != rows.nbytes:
+            raise _damaged(path)
+        return np.ascontiguousarray(rows.T)
+
+    def remove_stale(self, keys: Iterable[str], keep_other_slots: bool) -> None:
+        """Remove the signals that `keys` replace and, unless kept, those of other files."""
+        current = set(keys)
+        slots = {key.partition("-")[0] for key in current}
+        for path in list(self.folder.glob(SIGNAL_FILES)):
+            replaced = path.stem.partition("-")[0] in slots
+            if path.stem not in current and (replaced or not keep_other_slots):
+                path.unlink(missing_ok=True)
+
+    @contextmanager
+    def writing(self, next_step: str) -> Iterator[None]:
+        """Be the only process that writes here, and put a failure to write into words."""
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.folder / LOCK)
+            try:
+                lock.acquire(timeout=1)
+            except Timeout:
+                say(f"Waiting for another process that is preparing {self.folder}.")
+                lock.acquire()
+            try:
+                for path in list(self.folder.glob("signals/*/.partial-*")):  # of a killed run
+                    path.unlink(missing_ok=True)
+                yield
+            finally:
+                lock.release()
+        except OSError as error:
+            if disk_full(error):
+                raise EvenbandError(
+                    f"The disk that holds {self.folder} is full. What was finished is kept: free "
+                    f"some space and run the same command again, or {next_step}."
+                ) from None
+            raise EvenbandError(
+                f"Cannot write to {self.folder}: {error.strerror or error}. "
+                f"Check that it is a folder you may write to, or {next_step}."
+            ) from None
+
+
+def is_store(folder: Path) -> bool:
+    return any(folder.glob(SIGNAL_FILES))
+
+
+def disk_full(error: BaseException | None) -> OSError | None:
+    """The full disk behind `error`, however a reader has wrapped it."""
+    while error is not None:
+        if isinstance(error, OSError) and error.errno in _DISK_FULL:
+            return error
+        error = error.__context__
+    return None
+
+
+def file_states(paths: Sequence[Path]) -> list[tuple[str, int, int, int] | None]:
+    """Changes with any of the files. Copying tools preserve mtime, but none can set ctime."""
+    states: list[tuple[str, int, int, int] | None] = []
+    for path in paths:
+        try:
+            status = path.stat()
+        except OSError:
+            states.append(None)
+            continue
+        if path.is_dir():
+            states += file_states(sorted(part for part in path.rglob("*") if part.is_file()))
+        else:
+            states.append((path.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return states
+
+
+def _damaged(path: Path) -> EvenbandError:
+    return EvenbandError(
+        f"{path} is missing or damaged. Run the command that prepared it again: "
+        "it redoes only what is missing."
+    )
