@@ -104,9 +104,10 @@ def _n_times(task: Task) -> int:
 def _sliding(recording: Recording, label: str | None, task: Task) -> _Cut:
     """Tiles each stretch on its own, so that no window lies across a gap."""
     step = task.stride * SFREQ if task.stride else _n_times(task)
+    offset = 0 if task.uses_events else task.offset
     starts, onsets = [np.empty(0, int)], [np.empty(0)]
     for start, stop, onset in recording.stretches:
-        first = max(0, round((task.offset - onset) * SFREQ))
+        first = max(0, round((offset - onset) * SFREQ))
         last = stop - start - _n_times(task)
         rows = np.rint(np.arange(first, max(first, last + 0.5), step)).astype(int)
         starts.append(start + rows)
@@ -142,7 +143,7 @@ def _at_events(
     fitting, distinct = events_among(fits), events_among(placed.index.to_numpy())
     lost += {
         "shorter than the window": int((counts == 0).sum()),
-        "too near a gap or an end of the recording": np.count_nonzero(counts) - len(fitting),
+        "too near a gap or an end of the recording": int((counts > 0).sum()) - len(fitting),
         "at the same time as another of its class": len(fitting) - len(distinct),
         "at the same time as one of another class": len(distinct) - len(events_among(agreed)),
     }
@@ -208,6 +209,8 @@ def _how_to_label(corpus: Corpus) -> str:
             f'{task.table.name} gives no recording a "{task.label}"{missing}. '
             "Check that column, and that the table spells subjects as the files do."
         )
+    if task.data and (task_files := sorted(task.data.glob("*.toml"))) and not corpus.is_labelled:
+        return f"a folder has no labels. Give a task file as the data, such as {task_files[0]}."
     columns = f" (its columns: {listed(table.columns, 20)})" if table is not None else ""
     return (
         "the recordings have no labels. Give them in a task file or as flags, in one of 3 ways:\n"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from evenband.data.label_table import LabelTable
+from evenband.data.label_table import BIDS_TABLE, LabelTable
 from evenband.data.names import grouped, listed, name_key, spelling_key
 from evenband.data.patterns import FIELDS, path_fields
 from evenband.data.task import Task
@@ -26,7 +26,12 @@ def file_recordings(paths: list[str], task: Task, table: pd.DataFrame | None) ->
             fields.pop("label", None)
     not_in_table = []
     if table is not None and task.table is not None:
-        not_in_table = LabelTable(table, task.table.name, column).complete(files)
+        try:
+            not_in_table = LabelTable(table, task.table.name, column).complete(files)
+        except EvenbandError:
+            # This table is taken without being asked for, so it stops only a task that uses it.
+            if column is not None or task.table.name != BIDS_TABLE:
+                raise
     columns = {field: [fields.get(field) for fields in files.values()] for field in FIELDS}
     return Filing(pd.DataFrame(columns, dtype=object), not_in_table)
 

@@ -36,7 +36,8 @@ def estimate(found: Sequence[Source | Dataset]) -> dict[str, float]:
         channel_seconds += weight * sum(duration * n_channels for duration, n_channels in sizes)
     hours, n_bytes = seconds / 3600, round(channel_seconds * SFREQ * SIGNAL_DTYPE.itemsize)
     disk = f"{n_bytes / 1e9:,.1f} GB" if n_bytes > 1e9 else f"{n_bytes / 1e6:,.1f} MB"
-    say(f"{counted(n_files, 'file')}: about {hours:,.2f} hours, and {disk} once prepared.")
+    length = f"{hours:,.1f} hours" if hours >= 1 else f"{60 * hours:.1f} minutes"
+    say(f"{counted(n_files, 'file')}: about {length}, and {disk} once prepared.")
     return {"n_files": n_files, "hours": hours, "disk_bytes": n_bytes}
 
 
@@ -52,10 +53,12 @@ def _from_headers(paths: Sequence[Any], source: Source) -> list[tuple[float, int
 
 
 def inspection(corpora: Sequence[Corpus]) -> dict[str, Any]:
-    summaries = [corpus.summary() | _windows(corpus) for corpus in corpora]
+    summary = combined([corpus.summary() for corpus in corpora])
+    for corpus, dataset in zip(corpora, summary["datasets"], strict=True):
+        dataset |= _windows(corpus)
     return {
         "recordings": [verdict for corpus in corpora for verdict in _verdicts(corpus)],
-        "summary": combined([corpus.summary() for corpus in corpora]) | {"datasets": summaries},
+        "summary": summary,
         "remarks": [line for corpus in corpora for line in remarks(corpus)],
     }
 

@@ -2,25 +2,29 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from evenband.data.names import grouped, listed, match_names, name_key, spelling_key
 from evenband.errors import EvenbandError
-from evenband.recordings.tables import read_text_table
+from evenband.recordings.tables import find_column, read_text_table
 
-# Headers, compared by `_header_key`, from the most telling to the least.
+BIDS_TABLE = "participants.tsv"
+
+# Headers, in any case and spacing, from the most telling to the least.
 _HEADERS = {
-    "file": ("filepath", "path", "filename", "file", "recording"),
+    "file": ("file_path", "path", "file_name", "filename", "file", "recording"),
     "subject": (
-        *("participantid", "subjectid", "subject", "participant", "patientid", "patient"),
-        *("subjid", "subj", "subid", "sub", "id"),
+        *("participant_id", "subject_id", "subject", "participant", "patient_id", "patient"),
+        *("subj_id", "subj", "sub_id", "sub", "id"),
     ),
-    "session": ("sessionid", "session", "ses"),
+    "session": ("session_id", "session", "ses"),
 }
+_KEY_HEADERS = _HEADERS["file"] + _HEADERS["subject"]
 _BLANKS = {"", "n/a", "#n/a", "na", "nan", "null", "?"}
+_NUMBERED = re.compile(r" \(\d+\)$")
 
 Fields = dict[str, str]
 """Those of `subject`, `session` and `label` that are known for a file."""
@@ -29,8 +33,8 @@ Fields = dict[str, str]
 def read_label_table(path: Path) -> pd.DataFrame:
     if not path.is_file():
         raise EvenbandError(f"{path}: there is no such table. Check the `table` key.")
-    table = read_text_table(path)
-    if _column(table, _HEADERS["file"] + _HEADERS["subject"]) is None:
+    table = read_text_table(path, _KEY_HEADERS)
+    if find_column(table.columns, *_KEY_HEADERS) is None:
         raise EvenbandError(
             f"{path}: none of its columns ({listed(table.columns)}) says whom a row is about. "
             "Head one `subject` or `file`."
@@ -43,14 +47,11 @@ class LabelTable:
 
     def __init__(self, frame: pd.DataFrame, name: str, label: str | None) -> None:
         self.name = name
-        columns = {field: _column(frame, headers) for field, headers in _HEADERS.items()}
+        self.frame = frame
+        columns = {field: find_column(frame, *headers) for field, headers in _HEADERS.items()}
+        self.subject_column = columns["subject"]
         if label is not None:
-            columns["label"] = label if label in frame else _column(frame, [_header_key(label)])
-            if columns["label"] is None:
-                raise EvenbandError(
-                    f'{name} has no column "{label}". Set `label` to one of '
-                    f'{listed(frame.columns, 30)}, or to "events".'
-                )
+            columns["label"] = self._label_column(label)
         cells = {field: frame[column].tolist() for field, column in columns.items() if column}
         self.has_files = "file" in cells
         self.rows: list[Fields] = [
@@ -85,6 +86,38 @@ class LabelTable:
         )
         return list(dict.fromkeys(whom))
 
+    def _label_column(self, label: str) -> str:
+        # Repeated headers are read as `group`, `group (2)`.
+        fitting = [name for name in self.frame if find_column([_NUMBERED.sub("", name)], label)]
+        if label in self.frame:
+            fitting = [name for name in self.frame if label in (name, _NUMBERED.sub("", name))]
+        if not fitting:
+            raise EvenbandError(
+                f'{self.name} has no column "{label}". Set `label` to one of '
+                f'{listed(self.frame, 30)}, or to "events".'
+            )
+        if len({tuple(self.frame[name]) for name in fitting}) > 1:
+            raise EvenbandError(f'{self.name} has several columns called "{label}". Rename one.')
+        return fitting[0]
+
+    def _check_subject_column(self, subjects: set[str]) -> None:
+        """A column headed `id` may only number the rows, with the subjects beside it."""
+        if self.subject_column is None or self.subject_column.casefold() != "id":
+            return
+        keys, ids = (
+            set(map(name_key, subjects)),
+            list(map(name_key, self.frame[self.subject_column])),
+        )
+        for name in self.frame:
+            cells = list(map(name_key, self.frame[name]))
+            if cells != ids and len(keys.intersection(cells)) >= max(
+                3, len(keys.intersection(ids))
+            ):
+                raise EvenbandError(
+                    f'{self.name}: both "{self.subject_column}" and "{name}" could hold the '
+                    "subjects. Head the right one `subject`."
+                )
+
     def _rows_by_subject(self, files: dict[str, Fields]) -> dict[str, list[Fields]]:
         subjects = {fields["subject"] for fields in files.values() if "subject" in fields}
         if not subjects:
@@ -94,6 +127,7 @@ class LabelTable:
                 'with a {subject} field, such as pattern = "**/{subject}_*.edf", or a `file` '
                 "column that holds the files' names."
             )
+        self._check_subject_column(subjects)
         by_name = defaultdict(list)
         for row in self.rows:
             if "subject" in row:
@@ -152,15 +186,6 @@ def _agree(row: Fields, fields: Fields, field: str) -> bool:
         name_key(re.sub(r"(?i)^ses(sion)?[-_ ]?", "", side[field])) for side in (row, fields)
     )
     return first == second
-
-
-def _header_key(header: object) -> str:
-    return re.sub(r"[\W_]+", "", str(header).casefold())
-
-
-def _column(table: pd.DataFrame, headers: Sequence[str]) -> str | None:
-    columns = {_header_key(column): column for column in reversed(table.columns)}
-    return next((columns[header] for header in headers if header in columns), None)
 
 
 def _path_key(path: str) -> str:

@@ -83,5 +83,10 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(texts[:most]) + rest
 
 
+def printable(text: str) -> str:
+    """Shows the bytes of a file name that is not UTF-8 as escapes, so that it can be stored."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from evenband.data.filing import file_recordings
 from evenband.data.index import Dataset, index_frame, index_row
-from evenband.data.sources import Source
-from evenband.data.store import Store, disk_full, file_states
+from evenband.data.names import printable
+from evenband.data.sources import UNREAD_FORMATS, Source
+from evenband.data.store import Store, file_states
 from evenband.errors import EvenbandError
 from evenband.progress import progress
 from evenband.recordings.formats import companions
@@ -55,14 +56,13 @@ def prepare_source(
 
 def _jobs(source: Source) -> Iterator[_Job]:
     options = source.task.read_options
-    montage = file_states([Path(options.montage)]) if options.montage else None
-    how = digest([__version__, options.model_dump(mode="json"), montage])
+    how = options.model_dump_json()
     for path, recording in source.recordings.items():
         on_disk = isinstance(recording, Path)
-        states = file_states([recording, *sorted(companions(recording))]) if on_disk else []
+        states = file_states([recording, *companions(recording, options)]) if on_disk else []
         slot = digest([str(recording) if on_disk else path, how])
         n_bytes = sum(state[1] for state in states if state)
-        yield _Job(path, recording, f"{slot}-{digest(states)[:12]}", n_bytes)
+        yield _Job(path, recording, f"{slot}-{digest([states, __version__])[:12]}", n_bytes)
 
 
 def _run(
@@ -105,19 +105,19 @@ def _prepare_one(
 ) -> tuple[str, dict[str, Any]]:
     from evenband.recordings.preprocess import preprocess
 
+    if isinstance(job.source, Path) and (suffix := job.source.suffix.lower()) in UNREAD_FORMATS:
+        advice = "If it is a recording, export it as EDF, FIF or .npy."
+        return job.path, {"reason": f"evenband does not read {suffix} files. {advice}"}
     destination = store.signal_path(job.key)
-    with atomic(destination) as temporary:
-        temporary.touch()  # a store that cannot be written is no fault of the recording
-        try:
+    try:
+        with atomic(destination) as temporary:
             recording = preprocess(job.source, options, temporary)
-        except Exception as error:
-            if full := disk_full(error):
-                raise full from None
-            recording, reason = None, _reason(error, job)
-    if recording is None or not keep_signal:
+    except OSError:
+        raise  # from writing: a fault in reading arrives as an EvenbandError
+    except Exception as error:
+        return job.path, {"reason": printable(_reason(error, job))}
+    if not keep_signal:
         destination.unlink()
-    if recording is None:
-        return job.path, {"reason": reason}
     store.commit(job.key, recording)
     return job.path, index_row(job.key, recording)
 

@@ -8,14 +8,17 @@ from typing import Any
 
 import pandas as pd
 
-from evenband.data.label_table import read_label_table
-from evenband.data.names import counted, listed, natural_key
+from evenband.data.label_table import BIDS_TABLE, read_label_table
+from evenband.data.names import counted, listed, natural_key, printable
 from evenband.data.patterns import path_fields
 from evenband.data.store import is_store
 from evenband.data.task import Task
 from evenband.errors import EvenbandError
 from evenband.recordings.formats import is_recording
 from evenband.storage import LEDGER, digest
+
+UNREAD_FORMATS = {".mat", ".npz", ".nwb", ".xdf"}
+"""These often hold EEG, so they are listed as skipped and not passed over."""
 
 # Beside its raw data, a BIDS tree holds processed and unconverted copies of it.
 _NOT_RAW_IN_BIDS = {"code", "derivatives", "phenotype", "sourcedata", "stimuli"}
@@ -47,18 +50,20 @@ def find_source(task: Task, name: str | None = None, only: Sequence[Path] = ()) 
     table = task.table or _participants(bids_root, task)
 
     if only:
-        paths = {path.name: root / path.name for path in only}
+        # A shell's `*` also gives companions and tables.
+        recordings = [path for path in only if is_recording(path)] or only
+        paths = {printable(path.name): root / path.name for path in recordings}
     else:
         tables = {table.resolve()} if table else set()
         found = (path for path in _walk(root, task, frozenset()) if path not in tables)
-        paths = {path.relative_to(root).as_posix(): path for path in found}
+        paths = {printable(path.relative_to(root).as_posix()): path for path in found}
     if not paths:
         raise EvenbandError(
             f"{root} holds no recording in a format that evenband reads (EDF, BDF, BrainVision, "
             "EEGLAB, FIF, CSV, NumPy and others). Check the path, and unpack any archives."
         )
     return select(
-        name or (only[0].stem if len(only) == 1 else root.name),
+        printable(name or (only[0].stem if len(only) == 1 else root.name)),
         digest(str(bids_root or root)),
         task.updated({"table": table}) if table else task,
         {path: paths[path] for path in sorted(paths, key=natural_key)},
@@ -96,13 +101,11 @@ def _bids_root(folder: Path) -> Path | None:
 
 
 def _is_bids_root(folder: Path) -> bool:
-    return any(
-        (folder / name).is_file() for name in ("dataset_description.json", "participants.tsv")
-    )
+    return any((folder / name).is_file() for name in ("dataset_description.json", BIDS_TABLE))
 
 
 def _participants(bids_root: Path | None, task: Task) -> Path | None:
-    table = bids_root / "participants.tsv" if bids_root else None
+    table = bids_root / BIDS_TABLE if bids_root else None
     if table is None or not table.is_file():
         return None
     if task.label is None or task.uses_events:
@@ -136,7 +139,7 @@ def _walk(folder: Path, task: Task, above: frozenset[Path]) -> Iterator[Path]:
             continue
         if is_bids and name in _NOT_RAW_IN_BIDS and name not in (task.pattern or ""):
             continue
-        if is_recording(path):
+        if is_recording(path) or path.suffix.lower() in UNREAD_FORMATS:
             yield path
         elif is_folder:
             yield from _walk(path, task, above | {target})

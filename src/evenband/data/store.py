@@ -18,7 +18,7 @@ from platformdirs import user_cache_path
 from evenband.errors import EvenbandError
 from evenband.progress import say
 from evenband.recordings.recording import Recording
-from evenband.storage import atomic
+from evenband.storage import write_text
 
 SIGNAL_DTYPE = np.dtype("<f4")
 SIGNAL_FILES = "signals/[0-9a-f][0-9a-f]/" + "[0-9a-f]" * 24 + "-*"
@@ -35,7 +35,7 @@ def cache_folder() -> Path:
 class Store:
     """Holds `signals/ab/KEY.npy` and, written last, its description `KEY.json`.
 
-    A key is `SLOT-STAMP`: the slot stands for a file, the stamp for its state and how it is read.
+    A key is `SLOT-STAMP`: the slot stands for a file read in one way, the stamp for its state.
     """
 
     folder: Path
@@ -51,8 +51,7 @@ class Store:
         return self.folder.joinpath("signals", key[:2], f"{key}.npy")
 
     def commit(self, key: str, recording: Recording) -> None:
-        with atomic(self.signal_path(key).with_suffix(".json")) as temporary:
-            temporary.write_text(recording.model_dump_json(), encoding="utf-8")
+        write_text(self.signal_path(key).with_suffix(".json"), recording.model_dump_json())
 
     def describe(self, key: str) -> Recording:
         path = self.signal_path(key).with_suffix(".json")
@@ -113,7 +112,7 @@ class Store:
             finally:
                 lock.release()
         except OSError as error:
-            if disk_full(error):
+            if error.errno in _DISK_FULL:
                 raise EvenbandError(
                     f"The disk that holds {self.folder} is full. What was finished is kept: free "
                     f"some space and run the same command again, or {next_step}."
@@ -128,15 +127,6 @@ def is_store(folder: Path) -> bool:
     return any(folder.glob(SIGNAL_FILES))
 
 
-def disk_full(error: BaseException | None) -> OSError | None:
-    """The full disk behind `error`, however a reader has wrapped it."""
-    while error is not None:
-        if isinstance(error, OSError) and error.errno in _DISK_FULL:
-            return error
-        error = error.__context__
-    return None
-
-
 def file_states(paths: Sequence[Path]) -> list[tuple[str, int, int, int] | None]:
     """Changes with any of the files. Copying tools preserve mtime, but none can set ctime."""
     states: list[tuple[str, int, int, int] | None] = []
@@ -145,9 +135,6 @@ def file_states(paths: Sequence[Path]) -> list[tuple[str, int, int, int] | None]
             status = path.stat()
         except OSError:
             states.append(None)
-            continue
-        if path.is_dir():
-            states += file_states(sorted(part for part in path.rglob("*") if part.is_file()))
         else:
             states.append((path.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return states

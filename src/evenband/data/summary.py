@@ -53,6 +53,9 @@ def remarks(corpus: "Corpus") -> list[str]:
     lines += _first(copies, "recordings have copies")
     if corpus.not_in_table:
         lines.append(f"Not in the table: {listed(corpus.not_in_table)}.")
+    nameless = corpus.recordings["recording"][corpus.recordings["subject"].isna()]
+    if 0 < len(nameless) < len(corpus.recordings):
+        lines.append(f"No subject is known for {listed(nameless, 3)}.")
     if left_out := _left_out(corpus):
         lines.append(
             f"The pattern leaves out {counted(len(left_out), 'file')}: {listed(left_out, 3)}."

@@ -90,6 +90,23 @@ class Task(ReadOptions):
             raise ValueError(f'put a label with a dot in quotes, as in "{nested[0]}.5" = "name"')
         return {str(raw).strip(): str(name).strip() for raw, name in classes.items()} or None
 
+    @field_validator("split", mode="before")
+    @classmethod
+    def _is_a_split(cls, split: Any) -> Any:
+        """Checked here, as a union's own errors would list the faults under each alternative."""
+        if (
+            isinstance(split, Mapping)
+            and split.get("test")
+            and split.keys() <= {*SplitLists.model_fields}
+        ):
+            return split
+        if isinstance(split, SplitLists) or split in ("subject", "recording", "holdout"):
+            return split
+        raise ValueError(
+            "expected 'subject', 'recording', 'holdout' or lists of subjects, "
+            "as in { train = [1, 2], validation = [3], test = [4] }"
+        )
+
     @field_validator("label")
     @classmethod
     def _events_in_any_case(cls, label: str | None) -> str | None:

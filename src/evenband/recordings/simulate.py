@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from evenband.electrodes.positions import standard_position
 from evenband.errors import EvenbandError
 from evenband.progress import progress
-from evenband.storage import atomic, claim_folder
+from evenband.storage import atomic, claim_folder, write_text
 
 # Any leading part of this list covers the head about evenly.
 _ELECTRODES = """
@@ -81,8 +81,7 @@ def write_cohort(cohort: Cohort, folder: Path, overwrite: bool) -> Path:
                 if not (folder / name).exists():
                     _write_recording(cohort, subject, label, folder / name)
                 advance()
-        with atomic(folder / TASK_FILE) as temporary:
-            temporary.write_text(_TASK, encoding="utf-8")
+        write_text(folder / TASK_FILE, _TASK)
     except OSError as error:
         raise EvenbandError(
             f"Cannot write to {folder}: {error.strerror}. Choose another --out."
