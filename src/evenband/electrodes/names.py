@@ -10,7 +10,7 @@ OLD_NAMES = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
 
 def _ten_five_sites() -> list[str]:
     """The 10-05 system. Spelling it out here lets names be read without importing MNE."""
-    rows = "AFp AF AFF F FFC FC FCC C CCP CP CPP P PPO PO POO".split()
+    rows = ["AFp", "AF", "AFF", "F", "FFC", "FC", "FCC", "C", "CCP", "CP", "CPP", "P", "PPO", "PO", "POO"]
     sites = []
     for row in rows:
         sites.append(f"{row}z")
@@ -25,7 +25,7 @@ def _ten_five_sites() -> list[str]:
 SITES = {site.upper(): site for site in (*_ten_five_sites(), *sorted(EARS))} | OLD_NAMES
 
 _PREFIX = re.compile(r"^(?:EEG|RAW|POL)(?:[\s._:-]+|(?=[A-Z]))", re.I)
-_UNIT = re.compile(r"\s*[(\[]\s*(?:[uµμmn]|micro|milli)?v(?:olts?)?\s*[)\]]$", re.I)
+_UNIT = re.compile(r"\s*[(\[]\s*(?:[uµμmn]|\\xb5|micro|milli)?v(?:olts?)?\s*[)\]]$", re.I)
 _REFERENCE = re.compile(
     r"\s*[-_:/ ]\s*(?:REF\d?|LE|RE|LM|AVG?|AVE|AVR|C?AR|CMS|GND|G2|ORG|[AM]1\+?[AM]?2)$", re.I
 )

@@ -6,7 +6,12 @@ import re
 PLAUSIBLE_MICROVOLTS = (0.3, 1000.0)
 _MICROVOLTS = {"µV": 1.0, "mV": 1e3, "V": 1e6, "nV": 1e-3}
 # Headers are read as Latin-1, where the mu of UTF-8 and of Shift JIS arrives as two characters.
-_PREFIXES = {"µV": "u|µ|μ|micro|âµ|î¼|\x83ê|\ufffd", "mV": "m|milli", "V": "", "nV": "n|nano"}
+_PREFIXES = {
+    "µV": "u|µ|μ|micro|âµ|î¼|\x83ê|\ufffd|\\\\xb5",
+    "mV": "m|milli",
+    "V": "",
+    "nV": "n|nano",
+}
 _UNSTATED = re.compile(r"|n/?a|none|unknown|\?+|-+|a\.?u\.?|counts?|adc|adu|lsb|bits?|raw")
 
 

@@ -1,0 +1,181 @@
+"""Which channels of a file are its EEG, what they are called and where they lie."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from evenband.electrodes import (
+    Position,
+    bare_name,
+    canonical_names,
+    looks_like_eeg,
+    montage_positions,
+    non_eeg_reason,
+    standard_position,
+)
+from evenband.electrodes.names import electrodes_in
+from evenband.errors import EvenbandError
+from evenband.recordings.options import ReadOptions
+from evenband.recordings.source import Channel, check_rate
+from evenband.recordings.tables import unique_names
+from evenband.recordings.units import measures_something_else
+
+_HEAD_RADIUS_RANGE = (0.03, 0.2)  # m; a file's positions beyond it are in some other unit
+_REASONS_SHOWN = 4
+
+
+@dataclass
+class Selection:
+    """The channels still in use, as indices into the file's, and why the others are not."""
+
+    channels: Sequence[Channel]
+    names: list[str]  # canonical, for every channel of the file
+    kept: list[int]
+    reference: list[int] = field(default_factory=list)  # read even if not kept
+    reasons: dict[int, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def rows(self) -> list[int]:
+        return sorted({*self.kept, *self.reference})
+
+    @property
+    def dropped(self) -> dict[str, str]:
+        labels = unique_names(channel.name for channel in self.channels)
+        return {labels[index]: reason for index, reason in sorted(self.reasons.items())}
+
+    def drop(self, indices: Sequence[int], reason: str) -> None:
+        for index in indices:
+            if index in self.kept:
+                self.kept.remove(index)
+                self.reasons[index] = reason
+        if not self.kept:
+            why = [f"{name} ({cause})" for name, cause in self.dropped.items()]
+            more = f" and {len(why) - _REASONS_SHOWN} more" if len(why) > _REASONS_SHOWN else ""
+            raise EvenbandError(
+                f"no usable EEG channel is left: {', '.join(why[:_REASONS_SHOWN])}{more}. "
+                "If some of these are EEG, name them with `rename` or `pick`."
+            )
+
+    def settle_duplicates(self) -> None:
+        """Keep an electrode's first usable channel. A name that is no electrode's is numbered."""
+        first: dict[str, int] = {}
+        for index in list(self.kept):
+            name = self.names[index]
+            if electrodes_in(name) and first.setdefault(name, index) != index:
+                self.drop([index], f"duplicate: an earlier channel is also {name}")
+        numbered = unique_names([self.names[index] for index in self.kept])
+        for index, name in zip(self.kept, numbered, strict=True):
+            self.names[index] = name
+
+    def positions(self, montage: str | None) -> list[Position | None]:
+        """From `montage`, else the 10-05 system, else the file."""
+        given = {_key(n): at for n, at in montage_positions(montage).items()} if montage else {}
+        positions = []
+        for index in self.kept:
+            name, channel = self.names[index], self.channels[index]
+            own = channel.position
+            if own and not _HEAD_RADIUS_RANGE[0] < math.hypot(*own) < _HEAD_RADIUS_RANGE[1]:
+                own = None
+            placed = given.get(_key(name)) or given.get(_key(channel.name))
+            positions.append(placed or standard_position(name) or own)
+        if montage and not given.keys() & {_key(self.names[index]) for index in self.kept}:
+            self.notes.append(f"the montage {montage} has none of its channels")
+        return positions
+
+
+def select_channels(channels: Sequence[Channel], options: ReadOptions) -> Selection:
+    """Decide from the header alone. What the samples show is dropped later."""
+    names = canonical_names([channel.name for channel in channels])
+    selection = Selection(channels, names, kept=list(range(len(channels))))
+    renamed = _rename(selection, options.rename)
+    picked = _find(selection, options.pick or [])
+    referenced = _find(selection, options.reference if isinstance(options.reference, list) else [])
+    in_montage = set(map(_key, montage_positions(options.montage))) if options.montage else set()
+    has_sites = any(electrodes_in(name) for name in names)
+    asked_for = {index for found in picked.values() for index in found}
+
+    for index, channel in enumerate(channels):
+        name = names[index] if index in renamed else channel.name
+        vouched = index in asked_for | renamed or channel.known_eeg or _key(name) in in_montage
+        reason = channel.excluded or (None if index in asked_for else non_eeg_reason(name))
+        if options.marker and _key(options.marker) == _key(channel.name):
+            reason = "not EEG: the event markers"
+        if not reason and not vouched:
+            if measures_something_else(channel.unit) and not options.unit:
+                reason = f"not EEG: its unit is {channel.unit}"
+            elif has_sites and not looks_like_eeg(name):
+                reason = "not a known electrode; `rename` or `pick` would keep it"
+        if reason or channel.bad:
+            selection.drop([index], reason or "marked bad")
+
+    if options.pick is not None:
+        usable = [name for name, found in picked.items() if set(found) & set(selection.kept)]
+        if not usable:
+            raise EvenbandError(
+                f"it has none of the channels in `pick` ({', '.join(options.pick)}). Its EEG is: "
+                f"{', '.join(names[index] for index in selection.kept)}."
+            )
+        if lacking := [name for name in picked if name not in usable]:
+            selection.notes.append(f"lacks {', '.join(lacking)} of `pick`")
+        selection.drop([index for index in selection.kept if index not in asked_for], "not picked")
+    _keep_one_rate(selection)
+    sfreq = channels[selection.kept[0]].sfreq
+    for name, found in referenced.items():
+        if not found or channels[found[0]].bad or channels[found[0]].sfreq != sfreq:
+            raise EvenbandError(f"it has no usable channel {name!r}. Change `reference`.")
+        selection.reference.append(found[0])
+    return selection
+
+
+def own_eeg(channels: Sequence[Channel]) -> list[int]:
+    """The channels that the file itself offers as EEG, whatever the options and sidecars say."""
+    readable = [index for index, channel in enumerate(channels) if channel.n_times]
+    eeg = [i for i in readable if not channels[i].excluded and not non_eeg_reason(channels[i].name)]
+    candidates = eeg or readable
+    sfreq = _usual_rate([channels[index] for index in candidates])
+    return [index for index in candidates if channels[index].sfreq == sfreq]
+
+
+def _key(name: str) -> str:
+    return "-".join(electrodes_in(name)).casefold() or bare_name(name).casefold()
+
+
+def _find(selection: Selection, wanted: Sequence[str]) -> dict[str, list[int]]:
+    """The channels that each name means: by the file's spelling, or else by any other."""
+    own = [channel.name for channel in selection.channels]
+    keys = [
+        {_key(name), _key(canonical)} for name, canonical in zip(own, selection.names, strict=True)
+    ]
+    return {
+        name: [index for index, spelled in enumerate(own) if spelled == name]
+        or [index for index, spellings in enumerate(keys) if _key(name) in spellings]
+        for name in wanted
+    }
+
+
+def _rename(selection: Selection, rename: dict[str, str]) -> set[int]:
+    renamed = set()
+    for old, found in _find(selection, list(rename)).items():
+        for index in found:
+            selection.names[index] = canonical_names([rename[old]])[0]
+            renamed.add(index)
+    if rename and not renamed:
+        selection.notes.append("has none of the channels in `rename`")
+    return renamed
+
+
+def _usual_rate(channels: Sequence[Channel]) -> float:
+    """The rate of most electrodes; the faster one on a tie."""
+    electrodes = [channel for channel in channels if looks_like_eeg(channel.name)] or channels
+    counts = Counter(channel.sfreq for channel in electrodes)
+    return max(counts, key=lambda sfreq: (counts[sfreq], sfreq), default=0.0)
+
+
+def _keep_one_rate(selection: Selection) -> None:
+    sfreq = _usual_rate([selection.channels[index] for index in selection.kept])
+    check_rate(sfreq)
+    for index in list(selection.kept):
+        if (own := selection.channels[index].sfreq) != sfreq:
+            selection.drop([index], f"sampled at {own:g} Hz, and the other EEG at {sfreq:g} Hz")

@@ -1,0 +1,54 @@
+"""Finding the files beside a recording in any letter case, with one listing for each folder."""
+
+import os
+import time
+from bisect import bisect_left
+from collections import OrderedDict
+from fnmatch import fnmatchcase
+from itertools import takewhile
+from pathlib import Path
+
+_FOLDERS_KEPT = 64
+_CLOCK_TICK_NS = 20_000_000
+_listings: OrderedDict[Path, tuple[int, list[tuple[str, str]]]] = OrderedDict()
+
+
+def find(folder: Path, name: str) -> Path | None:
+    """The entry of `folder` called `name`, preferably in that very case."""
+    names, key = _listing(folder), name.lower()
+    first = bisect_left(names, (key, ""))
+    found = [entry for lower, entry in names[first : first + 8] if lower == key]
+    return folder / (name if name in found else found[0]) if found else None
+
+
+def starting_with(folder: Path, prefix: str, pattern: str = "*") -> list[Path]:
+    """The entries whose names are `prefix` followed by `pattern`, in which only `*` is special."""
+    names, prefix = _listing(folder), prefix.lower()
+    pattern = pattern.lower().replace("[", "[[]").replace("?", "[?]")
+    following = (names[i] for i in range(bisect_left(names, (prefix, "")), len(names)))
+    return [
+        folder / name
+        for key, name in takewhile(lambda entry: entry[0].startswith(prefix), following)
+        if fnmatchcase(key[len(prefix) :], pattern)
+    ]
+
+
+def _listing(folder: Path) -> list[tuple[str, str]]:
+    """Sorted `(lower-case name, name)` pairs, listed again only once the folder has changed."""
+    folder = folder.absolute()
+    try:
+        changed = folder.stat().st_mtime_ns
+        if (kept := _listings.get(folder)) and kept[0] == changed:
+            _listings.move_to_end(folder)
+            return kept[1]
+        # A second change within one tick of the file system's clock would go unnoticed.
+        settled = abs(time.time_ns() - changed) > _CLOCK_TICK_NS
+        with os.scandir(folder) as entries:
+            names = sorted((entry.name.lower(), entry.name) for entry in entries)
+    except OSError:
+        return []
+    if settled:
+        _listings[folder] = (changed, names)
+        if len(_listings) > _FOLDERS_KEPT:
+            _listings.popitem(last=False)
+    return names

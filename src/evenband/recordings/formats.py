@@ -1,0 +1,156 @@
+"""Which files are recordings, which belong to one, and which reader opens each."""
+
+import re
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from evenband.errors import EvenbandError
+from evenband.recordings import bids, folders
+from evenband.recordings.events import event_file
+from evenband.recordings.options import ReadOptions
+from evenband.recordings.readers import brainvision
+from evenband.recordings.readers.arrays import read_array
+from evenband.recordings.readers.edf import holds_only_annotations, read_edf
+from evenband.recordings.readers.signal_table import is_signal_table, read_signal_table
+from evenband.recordings.readers.through_mne import read_with_mne
+from evenband.recordings.source import Source
+
+_EDF = (".edf", ".bdf", ".rec")
+_TABLES = (".csv", ".tsv", ".txt")
+_FOLDER_FORMATS = (".mff", ".mefd", ".ds")
+_MNE_FORMATS = {
+    ".ahdr": (".eeg", ".amrk"),
+    ".cdt": (".cdt.dpa", ".cdt.dpo", ".cdt.cef", ".cdt.ceo"),
+    ".cnt": (".evt",),
+    ".dat": (".dap", ".rs3", ".cef", ".ceo"),
+    ".data": (".head",),
+    ".eeg": (".21e", ".pnt", ".log"),
+    ".fif": (),
+    ".gdf": (),
+    ".lay": (".dat",),
+    ".nedf": (),
+    ".nxe": (),
+    ".raw": (),
+    ".set": (".fdt",),
+    **dict.fromkeys(_FOLDER_FORMATS, ()),
+}
+"""The suffixes that MNE reads EEG from, each with the suffixes of its companions."""
+
+_OTHER_FIF = re.compile(
+    r"[-_](?:eve|annot|ave|cov|fwd|inv|ica|trans|proj|bem|bem-sol|src|head|fiducials|dig|info)\.fif"
+)
+_BIDS_TABLE = re.compile(
+    r"(?:^|_)(?:participants|channels|electrodes|events|scans|sessions|beh|physio|stim)\.tsv$"
+)
+
+
+def is_recording(path: Path) -> bool:
+    """Whether `path` is a recording's main file (or folder), by its name and first bytes.
+
+    A damaged recording counts, so that it is reported rather than passed over.
+    """
+    name, suffix = path.name.lower(), _suffix(path)
+    if name.startswith((".", "~$")) or (suffix in _FOLDER_FORMATS) != path.is_dir():
+        return False
+    try:
+        if suffix in _EDF:
+            return "hypnogram" not in name and not holds_only_annotations(path)
+        if suffix in _TABLES:
+            return not _BIDS_TABLE.search(name) and is_signal_table(path)
+        if suffix == ".fif":
+            return not _OTHER_FIF.search(name) and not _is_later_part(path)
+        if suffix in (".eeg", ".dat", ".data", ".raw"):
+            return _has_own_header(path, suffix)
+    except (OSError, EvenbandError):
+        return suffix != ".txt"
+    return suffix in (".vhdr", ".npy", *_MNE_FORMATS)
+
+
+def companions(path: Path, options: ReadOptions | None = None) -> list[Path]:
+    """Every other file that affects what is read from `path`."""
+    suffix = _suffix(path)
+    found = [folders.find(path.parent, path.stem + other) for other in _MNE_FORMATS.get(suffix, ())]
+    if suffix in _FOLDER_FORMATS:
+        found += [file for file in path.rglob("*") if file.is_file()]
+    if suffix == ".fif":
+        found += _later_parts(path)
+    found += [file for files in bids.sidecars(path).values() for file in files]
+    # Whatever is wrong here is reported when the recording is read.
+    with suppress(OSError, EvenbandError):
+        found += brainvision.linked_files(path) if suffix == ".vhdr" else []
+        found.append(event_file(path, options.events if options else None))
+    if options and options.montage and Path(options.montage).is_file():
+        found.append(Path(options.montage))
+    return sorted({file for file in found if file is not None})
+
+
+def open_file(path: Path, options: ReadOptions, cleanup: ExitStack) -> Source:
+    """Open `path` with its format's reader. The source can be read until `cleanup` closes."""
+    suffix = _suffix(path)
+    if not path.exists():
+        raise EvenbandError("there is no such file. Check the path.")
+    if path.is_file() and path.stat().st_size == 0:
+        raise EvenbandError("the file is empty. Copy or export it again.")
+    if suffix in _EDF:
+        return read_edf(path)
+    if suffix == ".vhdr" and brainvision.is_binary(path):
+        return brainvision.read_brainvision(path)
+    if suffix in _TABLES:
+        return read_signal_table(path, options, cleanup)
+    if suffix == ".npy":
+        return read_array(path, options)
+    return read_with_mne(path, cleanup)
+
+
+def _suffix(path: Path) -> str:
+    return ".fif" if path.name.lower().endswith(".fif.gz") else path.suffix.lower()
+
+
+def _has_own_header(path: Path, suffix: str) -> bool:
+    """Many programs use these suffixes, mostly for samples that another file describes."""
+
+    def beside(*others: str) -> bool:
+        return any(folders.find(path.parent, path.stem + other) for other in others)
+
+    if suffix == ".data":
+        return beside(".head")
+    with path.open("rb") as file:
+        start = file.read(16)
+    if suffix == ".raw":  # EGI's version number
+        return start[:3] == b"\0\0\0" and b"\2" <= start[3:4] <= b"\7"
+    if suffix == ".dat":  # Curry or BCI2000
+        return beside(".dap") or start.startswith((b"BCI2000V", b"HeaderLen"))
+    return start.startswith((b"EEG-", b"QI-", b"DAE-"))  # Nihon Kohden
+
+
+def _is_later_part(path: Path) -> bool:
+    """MNE continues `a_raw.fif` in `a_raw-1.fif`, and BIDS `split-01` in `split-02`."""
+    if split := re.search(r"_split-(\d+)_", path.name):
+        return int(split[1]) > 1
+    numbered = re.fullmatch(r"(.+)-\d+(\.fif(?:\.gz)?)", path.name, re.I)
+    first = folders.find(path.parent, numbered[1] + numbered[2]) if numbered else None
+    return first is not None and path.name in (part.name for part in _later_parts(first))
+
+
+def _later_parts(path: Path) -> list[Path]:
+    if split := re.fullmatch(r"(.*_split-)\d+(_.*)", path.name):
+        return [
+            p for p in folders.starting_with(path.parent, split[1], f"*{split[2]}") if p != path
+        ]
+    stem, dot, ending = re.split(r"(\.)(?=fif(?:\.gz)?$)", path.name, flags=re.I)
+    parts = [path]
+    while part := folders.find(path.parent, f"{stem}-{len(parts)}{dot}{ending}"):
+        if not _names_next_part(parts[-1], part):
+            break
+        parts.append(part)
+    return parts[1:]
+
+
+def _names_next_part(path: Path, part: Path) -> bool:
+    """A split file ends by naming the next; `run-1.fif` beside `run.fif` may be its own."""
+    if path.suffix.lower() == ".gz":
+        return True
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 4096))
+        return part.name.encode("latin-1", "replace") in file.read()
+    return False

@@ -1,0 +1,293 @@
+"""One recording in, microvolts at 200 Hz out: filtered, checked, and in bounded memory."""
+
+import errno
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evenband.dsp.filters import ZeroPhaseFilter
+from evenband.dsp.resample import resample, resample_blocks
+from evenband.electrodes import Position
+from evenband.errors import EvenbandError
+from evenband.recordings import quality
+from evenband.recordings.bids import apply_sidecars
+from evenband.recordings.channels import Selection, own_eeg, select_channels
+from evenband.recordings.events import gather_events, is_bad_span, is_boundary
+from evenband.recordings.formats import open_file
+from evenband.recordings.options import ReadOptions
+from evenband.recordings.prepared import PreparedFile
+from evenband.recordings.readers.arrays import numbered_names
+from evenband.recordings.readers.through_mne import from_mne
+from evenband.recordings.recording import SFREQ, Recording, Stretch
+from evenband.recordings.scan import Scan, scan, union
+from evenband.recordings.source import Channel, Source, check_size
+from evenband.recordings.timeline import SHORTEST_STRETCH_SECONDS, Piece, usable_pieces
+
+_MAINS = (50.0, 60.0)
+_VALUES_AT_ONCE = 2**21  # a longer stretch is streamed
+_MEDIAN_PROBES = 16
+
+
+class Survey(NamedTuple):
+    duration: float  # seconds, gaps included
+    n_channels: int  # of EEG, before flat and loud ones are dropped
+    sfreq: float
+
+
+def survey(path: Path, options: ReadOptions) -> Survey:
+    """A recording's size from its header. A text table has none, and is parsed."""
+    with _opened(path, options) as (source, _):
+        kept = select_channels(source.channels, options).kept
+        eeg = source.channels[kept[0]]
+        return Survey(source.duration(eeg), len(kept), eeg.sfreq)
+
+
+def preprocess(source: Path | Any, options: ReadOptions, destination: Path) -> Recording:
+    """Write a file's or an MNE object's EEG to `destination` as `(n_times, n_channels)` float32.
+
+    Raises `EvenbandError` if the recording cannot be used; `destination` is then removed.
+    """
+    path = Path(source) if isinstance(source, str | Path) else None
+    with _opened(path or source, options) as (opened, fingerprinted):
+        selection = select_channels(opened.channels, options)
+        eeg = opened.channels[selection.kept[0]]
+        check_size(len(opened.channels), opened.duration(eeg))
+        with _reading():
+            events = gather_events(opened, path, options, eeg.sfreq)
+        found, fingerprint = _scan(opened, selection, fingerprinted)
+        missing = union([found.missing[i] for i in selection.rows if i in found.missing])
+        pieces = usable_pieces(opened, eeg, events, found.padding, missing)
+        try:
+            with destination.open("w+b") as file:
+                prepared = PreparedFile(file, len(selection.rows))
+                stretches = _write_filtered(opened, selection.rows, pieces, options, prepared)
+                amplitude, loud = _check_and_finish(prepared, selection, options)
+        except BaseException:
+            if destination.is_file():
+                destination.unlink()
+            raise
+        return Recording(
+            ch_names=[selection.names[index] for index in selection.kept],
+            positions=selection.positions(options.montage),
+            dropped=selection.dropped,
+            notes=opened.notes + selection.notes,
+            native_sfreq=eeg.sfreq,
+            duration=opened.duration(eeg),
+            bandwidth=quality.usable_bandwidth(
+                [opened.channels[i] for i in selection.kept], options
+            ),
+            amplitude=amplitude,
+            fingerprint=fingerprint,
+            stretches=stretches,
+            loud=loud,
+            events=[event for event in events if not (is_bad_span(event) or is_boundary(event))],
+        )
+
+
+@contextmanager
+def _opened(given: Path | Any, options: ReadOptions) -> Iterator[tuple[Source, list[int]]]:
+    """The source and the channels to fingerprint. Errors within are given the file's name."""
+    name = given.name if isinstance(given, Path) else f"The {type(given).__name__} object"
+    try:
+        with ExitStack() as cleanup, np.errstate(over="ignore", invalid="ignore"):
+            with _reading():
+                is_file = isinstance(given, Path)
+                source = open_file(given, options, cleanup) if is_file else from_mne(given)
+                fingerprinted = own_eeg(source.channels)
+                if is_file:
+                    apply_sidecars(source, given)
+            source.read = _reading()(source.read)
+            yield source, fingerprinted
+    except EvenbandError as error:
+        if str(error).startswith(str(given) if isinstance(given, Path) else name):
+            raise
+        raise EvenbandError(f"{name}: {error}") from error.__cause__
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    """Readers fail in many ways on a damaged file, and all of them mean that it is unusable."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except EvenbandError:
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise  # from writing a scratch file
+        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        raise EvenbandError(
+            f"cannot be read ({cause}). Check that it is whole and readable, or export it as EDF."
+        ) from error
+
+
+def _scan(source: Source, selection: Selection, fingerprinted: list[int]) -> tuple[Scan, str]:
+    """Scan the samples and drop the channels that hold no signal."""
+    eeg = source.channels[selection.kept[0]]
+    if eeg.n_times == 0:
+        raise EvenbandError("it holds no samples. Copy or export it again.")
+    if source.channels[fingerprinted[0]].sfreq == eeg.sfreq:
+        # Padding is judged on all the EEG, so that `pick` does not move the windows.
+        found = scan(source, sorted({*selection.rows, *fingerprinted}), fingerprinted)
+        fingerprint = found.fingerprint
+    else:
+        found = scan(source, selection.rows)
+        fingerprint = scan(source, fingerprinted, fingerprinted).fingerprint
+    lost = {index: np.diff(spans).sum() for index, spans in found.missing.items()}
+    everywhere = min(lost.get(index, 0) for index in selection.kept)
+    mostly_missing = [i for i in lost if lost[i] - everywhere >= (eeg.n_times - everywhere) / 2]
+    selection.drop(mostly_missing, "its values are mostly missing")
+    selection.drop(found.constant, "flat")
+    return found, fingerprint
+
+
+def _filter(options: ReadOptions, line_freq: float | None = None) -> ZeroPhaseFilter:
+    mains = line_freq if options.line_freq is None else options.line_freq
+    notches = _MAINS if mains is None else [mains] if 2 < mains < SFREQ / 2 - 1 else []
+    return ZeroPhaseFilter(SFREQ, options.band, notches)
+
+
+def _clean(x: np.ndarray, sfreq: float, band_pass: ZeroPhaseFilter) -> np.ndarray:
+    return band_pass(resample(x - quality.medians(x), sfreq, SFREQ))
+
+
+def _write_filtered(
+    source: Source,
+    rows: list[int],
+    pieces: Sequence[Piece],
+    options: ReadOptions,
+    prepared: PreparedFile,
+) -> list[Stretch]:
+    channels = [source.channels[index] for index in rows]
+    sfreq, band_pass = channels[0].sfreq, _filter(options, source.line_freq)
+    scales = quality.declared_scales(channels, options).astype(np.float32)[:, None]
+    stretches = []
+    for start, stop, onset in pieces:
+        if (stop - start) * len(rows) <= _VALUES_AT_ONCE:
+            blocks = iter([_clean(source.read(rows, start, stop), sfreq, band_pass)])
+        else:
+            centred = _centred_blocks(source, rows, start, stop)
+            blocks = band_pass.blocks(resample_blocks(centred, stop - start, sfreq, SFREQ))
+        first_row = prepared.n_rows
+        for block in blocks:
+            block *= scales
+            prepared.append(block)
+        stretches.append(Stretch(first_row, prepared.n_rows, onset))
+    return stretches
+
+
+def _centred_blocks(source: Source, rows: list[int], start: int, stop: int) -> Iterator[np.ndarray]:
+    """A long stretch less its medians, which are taken from probes spread along it."""
+    length = min(512, stop - start)
+    probes = np.linspace(start, stop - length, _MEDIAN_PROBES).astype(int).tolist()
+    medians = quality.medians(np.hstack([source.read(rows, at, at + length) for at in probes]))
+    for block in source.blocks(rows, start, stop):
+        block -= medians
+        yield block
+
+
+def _check_and_finish(
+    prepared: PreparedFile, selection: Selection, options: ReadOptions
+) -> tuple[float, list[tuple[int, int]]]:
+    """Settle the unit, drop bad channels and re-reference. Returns the amplitude and loud spans."""
+    rows = np.array(selection.rows)
+    channels = [selection.channels[index] for index in rows]
+    levels, declared = quality.measure(prepared), quality.declared_scales(channels, options)
+    flat = quality.flat_channels(levels.amplitudes, levels.peaks.max(axis=0))
+    selection.drop(rows[flat].tolist(), "flat")
+    live = np.isin(rows, selection.kept)
+    scales, notes = quality.settle_scales(channels, levels.amplitudes / declared, live, options)
+    selection.notes += notes
+    gains = scales / declared
+
+    limit = options.reject or np.inf
+    loud = quality.mostly_loud(levels.peaks * gains, limit)
+    if loud[live].all():
+        selection.notes.append(f"every channel exceeds {limit:g} µV in most windows; see `reject`")
+    else:
+        selection.drop(rows[loud].tolist(), f"over {limit:g} µV in most windows")
+    selection.settle_duplicates()
+    if options.reference and (bad := set(rows[loud & live].tolist()) & set(selection.reference)):
+        selection.notes.append(f"the reference {selection.names[min(bad)]} is mostly over `reject`")
+    reference = _reference_columns(selection, rows, options)
+    columns = np.flatnonzero(np.isin(rows, selection.kept))
+    amplitude = float(np.median((levels.amplitudes * gains)[columns]))
+
+    if reference or len(columns) < len(rows) or np.any(gains != 1):
+        factors = gains.astype(np.float32)
+        prepared.revise(lambda block: _referenced(block * factors, columns, reference))
+    prepared.finish()
+    may_be_loud = reference or (levels.peaks * gains)[:, columns].max() > 0.999 * limit
+    return amplitude, quality.loud_spans(prepared, limit) if may_be_loud else []
+
+
+def _reference_columns(selection: Selection, rows: np.ndarray, options: ReadOptions) -> list[int]:
+    reference = list(selection.kept) if options.reference == "average" else selection.reference
+    if len(reference) == 1:
+        selection.drop(reference, "it is the reference")
+    return np.flatnonzero(np.isin(rows, reference)).tolist()
+
+
+def _referenced(x: np.ndarray, columns: np.ndarray, reference: list[int]) -> np.ndarray:
+    """Channels lie along axis 1."""
+    kept = x.take(columns, axis=1)
+    return kept - x.take(reference, axis=1).mean(axis=1, keepdims=True) if reference else kept
+
+
+def preprocess_array(
+    X: np.ndarray, sfreq: float, ch_names: Sequence[str] | None, options: ReadOptions
+) -> tuple[np.ndarray, list[str], list[Position | None], float]:
+    """Preprocess `(n_epochs, n_channels, n_times)` values, in µV unless `options.unit` is set.
+
+    Returns the float32 epochs at 200 Hz, their channels' names and positions, and the usable
+    bandwidth. No epoch's result depends on another's, so channels are dropped only by name.
+    """
+    X = np.asarray(X)
+    if X.ndim != 3 or X.size == 0 or X.dtype.kind not in "fiu":
+        raise EvenbandError(
+            f"X holds {X.dtype} values of shape {X.shape}. "
+            "Give real numbers as (n_epochs, n_channels, n_times)."
+        )
+    names = numbered_names(X.shape[1]) if ch_names is None else list(ch_names)
+    if len(names) != X.shape[1]:
+        raise EvenbandError(f"X has {X.shape[1]} channels but {len(names)} names. Name each one.")
+    selection = select_channels([Channel(name, sfreq, X.shape[2]) for name in names], options)
+    if X.shape[2] < SHORTEST_STRETCH_SECONDS * sfreq:
+        raise EvenbandError(
+            f"X has epochs of {X.shape[2]} samples, under {SHORTEST_STRETCH_SECONDS} s. "
+            "Check that time is its last axis."
+        )
+    selection.settle_duplicates()
+    rows = np.array(selection.rows)
+    channels = [selection.channels[index] for index in rows]
+    band_pass, step = _filter(options), max(1, _VALUES_AT_ONCE // X[0].size)
+    parts = []
+    for first in range(0, len(X), step):
+        some = X[first : first + step].take(rows, axis=1)
+        if not np.isfinite(some).all():
+            epoch, row, _ = np.argwhere(~np.isfinite(some))[0]
+            raise EvenbandError(
+                f"X has a NaN or infinite value in epoch {first + epoch}, channel "
+                f"{names[rows[row]]}. Leave out that epoch or channel."
+            )
+        parts.append(_clean(some.astype(np.float32), sfreq, band_pass))
+    cleaned = np.concatenate(parts)
+
+    epochs, times = np.divmod(quality.sample_rows(len(X) * cleaned.shape[2]), cleaned.shape[2])
+    sample = cleaned[epochs, :, times].T
+    stored = quality.amplitudes(sample)
+    if (live := ~quality.flat_channels(stored, np.abs(sample).max(axis=1))).any():
+        quality.settle_scales(channels, stored, live, options)
+    cleaned *= quality.declared_scales(channels, options).astype(np.float32)[:, None]
+    reference = _reference_columns(selection, rows, options)
+    return (
+        _referenced(cleaned, np.flatnonzero(np.isin(rows, selection.kept)), reference),
+        [selection.names[index] for index in selection.kept],
+        selection.positions(options.montage),
+        quality.usable_bandwidth(channels, options),
+    )

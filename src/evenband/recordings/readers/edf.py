@@ -1,0 +1,240 @@
+"""EDF, EDF+ and BDF, a few records at a time.
+
+The libraries do not serve here: MNE resamples every channel to the fastest one's rate and joins
+the pieces of an EDF+D file, and edfio holds a whole BDF file in memory.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from evenband.errors import EvenbandError
+from evenband.recordings.recording import Event
+from evenband.recordings.source import Channel, Segment, Source, check_size, number
+
+_FIELD_WIDTHS = {
+    "label": 16,
+    "transducer": 80,
+    "unit": 8,
+    "physical_min": 8,
+    "physical_max": 8,
+    "digital_min": 8,
+    "digital_max": 8,
+    "prefilter": 80,
+    "samples": 8,
+}
+_ANNOTATION_LABELS = ("EDF Annotations", "BDF Annotations")
+_ANNOTATION = re.compile(rb"([+-]\d+\.?\d*)(?:\x15(\d*\.?\d*))?\x14([^\x00]*)")
+_LOW_PASS = re.compile(r"LPF?\s*[:=]?\s*(\d+(?:[.,]\d+)?)\s*(k?)", re.I)
+_BIOSEMI_TRIGGER_BITS = 0xFFFF  # the upper byte of Status reports on the amplifier
+
+
+@dataclass(frozen=True)
+class _Signal:
+    fields: dict[str, str]
+    first_byte: int  # within a record
+    samples: int  # in a record
+
+    @property
+    def is_annotations(self) -> bool:
+        return self.fields["label"] in _ANNOTATION_LABELS
+
+    def calibration(self) -> tuple[float, float] | None:
+        """`(gain, zero)`, such that a value is `(digital - zero) * gain`."""
+        low, high, digital_low, digital_high = (
+            number(self.fields[f"{kind}_{end}"])
+            for kind in ("physical", "digital")
+            for end in ("min", "max")
+        )
+        if low is None or high is None or digital_low is None or digital_high is None:
+            return None
+        if low == high or digital_low == digital_high:
+            return None
+        gain = (high - low) / (digital_high - digital_low)
+        return gain, digital_low - low / gain
+
+
+class _File:
+    """The layout of a file. The header's patient and date fields are never looked at."""
+
+    def __init__(self, path: Path):
+        self.path = path
+        with path.open("rb") as file:
+            head = file.read(256).decode("latin-1")
+            n_signals, claimed, seconds = (
+                number(head[start:stop].strip("\0 "))
+                for start, stop in ((252, 256), (236, 244), (244, 252))
+            )
+            if n_signals is None or seconds is None or seconds < 0:
+                raise EvenbandError("it does not begin with an EDF or BDF header. Export it again.")
+            check_size(int(n_signals), (claimed or 1) * seconds)
+            table = file.read(256 * int(n_signals)).decode("latin-1")
+        if len(table) < 256 * n_signals:
+            raise EvenbandError("the file ends inside its header. Copy or export it again.")
+        self.sample_bytes = 3 if head.startswith("\xff") else 2
+        self.record_seconds = seconds
+        self.discontinuous = head[193:197] == "DF+D"
+        self.header_bytes = 256 + len(table)
+        self.signals, self.record_bytes = _signals(table, self.sample_bytes)
+        data_bytes = path.stat().st_size - self.header_bytes
+        present = data_bytes // self.record_bytes
+        self.claimed = int(claimed) if claimed and claimed > 0 else None
+        self.n_records = min(present, self.claimed or present)
+        self.surplus = present - self.n_records
+        if self.n_records == 0:
+            raise EvenbandError(
+                f"the header claims records of {self.record_bytes:,} bytes, and the file has "
+                f"{data_bytes:,} bytes of data. It is cut short or damaged; copy or export it again."
+            )
+
+    def records(self, start: int, stop: int) -> np.ndarray:
+        """Bytes, a row for each record. Only the pages that are touched take memory."""
+        offset = self.header_bytes + start * self.record_bytes
+        shape = (stop - start, self.record_bytes)
+        return np.asarray(np.memmap(self.path, np.uint8, "r", offset, shape))
+
+    def cut(self, records: np.ndarray, signal: _Signal) -> np.ndarray:
+        last_byte = signal.first_byte + signal.samples * self.sample_bytes
+        return records[:, signal.first_byte : last_byte]
+
+
+def read_edf(path: Path) -> Source:
+    file = _File(path)
+    signals = [signal for signal in file.signals if not signal.is_annotations]
+    if not signals or file.record_seconds == 0:
+        raise EvenbandError("it holds only annotations. Name it with `events` to use them.")
+    calibrations = [signal.calibration() for signal in signals]
+
+    def read(channels: Sequence[int], start: int, stop: int) -> np.ndarray:
+        per_record = signals[channels[0]].samples
+        first, skip = divmod(start, per_record)
+        records = file.records(first, -(-stop // per_record))
+        out = np.empty((len(channels), stop - start), np.float32)
+        for row, channel in zip(out, channels, strict=True):
+            stored = file.cut(records, signals[channel])
+            stored = _take(stored, skip * file.sample_bytes, len(row) * file.sample_bytes)
+            digital = stored.view("<i2") if file.sample_bytes == 2 else _from_24_bits(stored)
+            if file.sample_bytes == 3 and signals[channel].fields["unit"] == "Boolean":
+                row[:] = digital & _BIOSEMI_TRIGGER_BITS
+                continue
+            gain, zero = calibrations[channel] or (1.0, 0.0)
+            np.subtract(digital, np.float32(zero), out=row, dtype=np.float32)
+            row *= gain
+            if file.sample_bytes == 3 and signals[channel].fields["label"] == "Status":
+                row[:] = np.rint(row).astype(np.int64) & _BIOSEMI_TRIGGER_BITS
+        return out
+
+    channels = [
+        Channel(
+            name=signal.fields["label"],
+            sfreq=round(signal.samples / file.record_seconds, 9),
+            n_times=signal.samples * file.n_records,
+            unit=signal.fields["unit"],
+            excluded=None if calibration else "its header gives no range to scale it by",
+            low_pass=_declared_low_pass(signal.fields["prefilter"]),
+        )
+        for signal, calibration in zip(signals, calibrations, strict=True)
+    ]
+    events, record_onsets = _annotations(file)
+    source = Source(channels, read, events=events)
+    if file.discontinuous:
+        source.segments = _segments(file, record_onsets)
+    if file.claimed and file.n_records < file.claimed:
+        source.notes.append(
+            f"truncated: read the {file.n_records} whole records of the {file.claimed} "
+            "that the header promises"
+        )
+    if file.surplus:
+        source.notes.append(f"ignored {file.surplus} records beyond those that the header counts")
+    return source
+
+
+def read_edf_annotations(path: Path) -> list[Event]:
+    return _annotations(_File(path))[0]
+
+
+def holds_only_annotations(path: Path) -> bool:
+    with path.open("rb") as file:
+        head = file.read(272).decode("latin-1")
+    return head[252:256].strip() == "1" and head[256:].strip() in _ANNOTATION_LABELS
+
+
+def _signals(table: str, sample_bytes: int) -> tuple[list[_Signal], int]:
+    """The signals' headers, which are stored field by field, and the bytes in a record."""
+    count, position = len(table) // 256, 0
+    fields: list[dict[str, str]] = [{} for _ in range(count)]
+    for key, width in _FIELD_WIDTHS.items():
+        for signal in fields:
+            signal[key] = table[position : position + width].strip("\0 ")
+            position += width
+    signals, record_bytes = [], 0
+    for signal in fields:
+        samples = int(number(signal["samples"]) or 0)
+        if samples < 1:
+            raise EvenbandError(
+                f"the header gives {signal['label']!r} {signal['samples']!r} samples a record. "
+                "It is damaged; export it again."
+            )
+        signals.append(_Signal(signal, record_bytes, samples))
+        record_bytes += samples * sample_bytes
+    return signals, record_bytes
+
+
+def _take(rows: np.ndarray, skip: int, count: int) -> np.ndarray:
+    """`rows.ravel()[skip : skip + count]`, without copying all of a very long record."""
+    if len(rows) > 2:
+        return rows.ravel()[skip : skip + count]
+    head = rows[0, skip : skip + count]
+    return np.concatenate([head, rows[-1, : count - len(head)]])
+
+
+def _from_24_bits(stored: np.ndarray) -> np.ndarray:
+    # Each sample is read with the byte before it, which the shift then drops, keeping the sign.
+    padded = np.concatenate([np.zeros(1, np.uint8), stored])
+    return np.ndarray(len(stored) // 3, "<i4", padded, strides=(3,)) >> 8
+
+
+def _declared_low_pass(prefilter: str) -> float | None:
+    match = _LOW_PASS.search(prefilter)
+    return (number(match[1]) or 0) * (1000 if match[2] else 1) if match else None
+
+
+def _annotations(file: _File) -> tuple[list[Event], dict[int, float]]:
+    """The events, and each record's onset, both in seconds from the first sample."""
+    signals = [signal for signal in file.signals if signal.is_annotations]
+    found, record_onsets = [], {}
+    step = max(1, 2**25 // file.record_bytes)
+    for first in range(0, file.n_records if signals else 0, step):
+        records = file.records(first, min(first + step, file.n_records))
+        for signal in signals:
+            for record, row in enumerate(file.cut(records, signal), first):
+                for onset, duration, texts in _ANNOTATION.findall(row.tobytes().rstrip(b"\0")):
+                    if signal is signals[0] and texts.startswith(b"\x14"):
+                        record_onsets.setdefault(record, float(onset))
+                    names = texts.decode("utf-8", "backslashreplace").split("\x14")
+                    found += [(onset, duration, name.strip()) for name in names if name.strip()]
+    start = record_onsets.get(0, 0.0)
+    events = [
+        Event(float(onset) - start, float(length or 0), name) for onset, length, name in found
+    ]
+    return events, {record: onset - start for record, onset in record_onsets.items()}
+
+
+def _segments(file: _File, record_onsets: dict[int, float]) -> list[Segment]:
+    if len(record_onsets) < file.n_records:
+        raise EvenbandError(
+            "it is marked as discontinuous (EDF+D), but some records do not say when they begin. "
+            "Export it again."
+        )
+    # Onsets are written with few decimals, so less than a sample's difference is no gap.
+    fastest = max(signal.samples for signal in file.signals if not signal.is_annotations)
+    tolerance = 0.75 * file.record_seconds / fastest
+    segments = [Segment(0.0, 0.0)]
+    for record in range(1, file.n_records):
+        stored, onset = record * file.record_seconds, record_onsets[record]
+        if abs((onset - segments[-1].onset) - (stored - segments[-1].stored)) > tolerance:
+            segments.append(Segment(stored, onset))
+    return segments
