@@ -1,0 +1,215 @@
+"""Who is trained on and who is tested. No group is ever on two sides."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from evenband.data.names import counted, listed, match_names, natural_key
+from evenband.data.task import SplitLists, Task
+from evenband.errors import EvenbandError
+from evenband.progress import say
+from evenband.storage import digest
+
+Unit = Literal["subject", "recording"]
+Part = Literal["train", "validation", "test"]
+PARTS: tuple[Part, ...] = ("train", "validation", "test")
+
+_INNER_FOLDS = 4
+_VALIDATION_ONE_IN = 6
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Names of subjects, or of recordings."""
+
+    unit: Unit
+    train: tuple[str, ...]
+    validation: tuple[str, ...] = ()
+    test: tuple[str, ...] = ()
+
+    def rows(self, table: pd.DataFrame, part: Part) -> np.ndarray:
+        return np.flatnonzero(table[self.unit].isin(getattr(self, part)))
+
+    def with_validation(self, table: pd.DataFrame) -> Self:
+        """The same test group, with some training groups set aside if there are enough."""
+        if self.validation:
+            return self
+        train = table.iloc[self.rows(table, "train")]
+        for hand in _deal(train, self.unit, _VALIDATION_ONE_IN):
+            aside = train[self.unit].isin(hand)
+            if (
+                train["label"][aside].nunique()
+                == train["label"][~aside].nunique()
+                == _n_classes(train)
+            ):
+                return replace(self, train=_without(self.train, hand), validation=hand)
+        return self
+
+
+def unit_of(task: Task) -> Unit:
+    return "recording" if task.split == "recording" else "subject"
+
+
+def make_folds(table: pd.DataFrame, task: Task) -> list[Fold]:
+    """The task's folds over a table of labelled windows. They do not depend on a run's seed."""
+    unit = unit_of(task)
+    _check_splittable(table, unit)
+    if fixed := fixed_fold(table, task):
+        folds = [fixed]
+    else:
+        hands = _deal(table, unit, task.folds)
+        if len(hands) < task.folds:
+            say(
+                f"Using {len(hands)} folds, not {task.folds}: there are {counted(len(hands), unit)}."
+            )
+        everyone = _names(table[unit])
+        folds = [Fold(unit, _without(everyone, hand), test=hand) for hand in hands]
+    for fold in folds:
+        _check_classes(table, fold, parts=("train", "test") if fixed else ("train",))
+    return folds
+
+
+def final_fold(table: pd.DataFrame, task: Task) -> Fold:
+    """Train on everyone, as a decoder that is to be used does."""
+    return Fold(unit_of(task), _names(table[unit_of(task)]))
+
+
+def fixed_fold(table: pd.DataFrame, task: Task) -> Fold | None:
+    """The one fold of a holdout or listed split."""
+    if isinstance(task.split, str) and task.split != "holdout":
+        return None
+    _require_subjects(table)
+    everyone = _names(table["subject"])
+    if isinstance(task.split, SplitLists):
+        return _listed_fold(task.split, everyone)
+    # With few subjects of a rare class, smaller tenths would leave that class untested.
+    rarest = table.groupby("label")["subject"].nunique().min() if _n_classes(table) else 10
+    hands = _deal(table, "subject", int(np.clip(rarest, 3, 10)))
+    if len(hands) < 3:
+        raise EvenbandError(
+            f"A holdout needs 3 subjects or more, and there are {len(everyone)}. "
+            'Use split = "subject" or "recording".'
+        )
+    return Fold("subject", _without(everyone, hands[0] + hands[1]), hands[1], hands[0])
+
+
+def selection_splits(table: pd.DataFrame, fold: Fold) -> list[np.ndarray]:
+    """Rows to hold out in turn while choosing a setting. None of them is a test row.
+
+    These are the validation group if there is one. Else they are folds of the training subjects,
+    or of their recordings, or stretches of time, whichever first leaves every class to train on.
+    """
+    if fold.validation:
+        return [fold.rows(table, "validation")]
+    rows = fold.rows(table, "train")
+    train = table.iloc[rows]
+    for unit in dict.fromkeys((fold.unit, "recording")):
+        held = [train[unit].isin(hand).to_numpy() for hand in _deal(train, unit, _INNER_FOLDS)]
+        if all(train["label"][~out].nunique() == _n_classes(train) for out in held):
+            return [rows[out] for out in held]
+    by_class = train.groupby("label")["label"]
+    blocks = (_INNER_FOLDS * by_class.cumcount() // by_class.transform("size")).to_numpy()
+    return [rows[blocks == block] for block in np.unique(blocks)]
+
+
+def label_belongs_to_person(table: pd.DataFrame) -> bool:
+    """Whether each subject has one class, as with a diagnosis."""
+    classes = table.groupby("subject")["label"].nunique()
+    return len(classes) > 1 and bool((classes == 1).all())
+
+
+def _deal(table: pd.DataFrame, unit: str, n_hands: int) -> list[tuple[str, ...]]:
+    """Deal groups like cards, those with the same classes in a row, so that hands are alike.
+
+    This is the stratification of FAME's appendix G. Recordings are also dealt person by person.
+    """
+    pairs = (
+        table[[*dict.fromkeys((unit, "subject")), "label"]].dropna(subset=unit).drop_duplicates()
+    )
+    classes: dict[str, set[str]] = {}
+    for name, label in zip(pairs[unit], pairs["label"].astype(str), strict=True):
+        classes.setdefault(name, set()).add(str(label))
+    owner = (
+        dict(zip(pairs[unit], pairs["subject"].map(str), strict=True)) if unit != "subject" else {}
+    )
+    deck = sorted(classes, key=lambda name: (owner.get(name), sorted(classes[name]), digest(name)))
+    return [_names(pd.Series(deck[first::n_hands])) for first in range(min(n_hands, len(deck)))]
+
+
+def _listed_fold(lists: SplitLists, everyone: tuple[str, ...]) -> Fold:
+    named = {part: getattr(lists, part) for part in PARTS}
+    matches = match_names((name for names in named.values() for name in names), everyone, "`split`")
+    if unknown := [name for names in named.values() for name in names if name not in matches]:
+        raise EvenbandError(
+            f"`split` lists {listed(unknown)}, with no usable windows in the data. "
+            f"Use names among {listed(everyone)}."
+        )
+    parts = {
+        part: _names(pd.Series([match for name in names for match in matches[name]]))
+        for part, names in named.items()
+    }
+    for first, second in combinations(PARTS, 2):
+        if shared := sorted(set(parts[first]) & set(parts[second])):
+            raise EvenbandError(
+                f"`split` lists {listed(shared)} under both {first} and {second}. Keep each in one."
+            )
+    train = parts["train"] or _without(everyone, parts["validation"] + parts["test"])
+    return Fold("subject", train, parts["validation"], parts["test"])
+
+
+def _require_subjects(table: pd.DataFrame) -> None:
+    if table["subject"].isna().all():
+        raise EvenbandError(
+            f"No subject is known for recordings such as {table['recording'].iat[0]}, and a score "
+            "with one person on both sides is inflated. Name the subject with a pattern, as in "
+            '--pattern "{subject}_*.edf" or "{subject}/*.edf", or with a `table`. '
+            "If all recordings are of one person, use --split recording."
+        )
+
+
+def _check_splittable(table: pd.DataFrame, unit: Unit) -> None:
+    if _n_classes(table) < 2:
+        raise EvenbandError(
+            f"Every window has the class {table['label'].iat[0]!r}, so there is nothing to tell "
+            "apart. Check `label` and `classes`."
+        )
+    if unit == "subject":
+        _require_subjects(table)
+    elif label_belongs_to_person(table):
+        raise EvenbandError(
+            'Each subject has one class, so with split = "recording" a model could score by '
+            'recognising people. Use split = "subject".'
+        )
+    if table[unit].nunique() < 2:
+        other = ', or use split = "recording" to score within this person' * (unit == "subject")
+        raise EvenbandError(
+            f"There is only one {unit}, so none is left to test on. Add more{other}."
+        )
+
+
+def _check_classes(table: pd.DataFrame, fold: Fold, parts: tuple[Part, ...]) -> None:
+    for part in parts:
+        present = set(table["label"].iloc[fold.rows(table, part)])
+        for label in sorted(set(table["label"]) - present):
+            holders = _names(table[fold.unit][table["label"] == label])
+            raise EvenbandError(
+                f"The class {label!r} would be missing from a {part} set: it occurs only in "
+                f"{fold.unit} {listed(holders)}. Leave it out of `classes`, add data, or change "
+                "`split` or `folds`."
+            )
+
+
+def _n_classes(table: pd.DataFrame) -> int:
+    return int(table["label"].nunique())
+
+
+def _names(values: pd.Series) -> tuple[str, ...]:
+    return tuple(sorted(values.dropna().unique(), key=natural_key))
+
+
+def _without(names: tuple[str, ...], others: tuple[str, ...]) -> tuple[str, ...]:
+    excluded = set(others)
+    return tuple(name for name in names if name not in excluded)

@@ -1,0 +1,78 @@
+"""Pretraining windows. Only the clean spans are listed, so memory does not grow with their hours."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from evenband.data.batches import Group
+from evenband.data.corpus import Corpus
+from evenband.data.windows import Montage
+
+
+def usable_spans(corpora: Sequence[Corpus], allowed: Sequence[np.ndarray]) -> pd.DataFrame:
+    """The clean spans of the recordings that each corpus's mask allows."""
+    frames = []
+    for dataset, (corpus, mask) in enumerate(zip(corpora, allowed, strict=True)):
+        spans = corpus.clean_spans().assign(dataset=dataset)
+        spans = spans.join(corpus.recordings[["montage", "bandwidth"]], on="recording")
+        frames.append(spans[mask[spans["recording"]]])
+    return pd.concat(frames, ignore_index=True)
+
+
+class Tiles:
+    """Whole windows laid end to end from the start of each span, numbered from 0."""
+
+    def __init__(self, corpora: Sequence[Corpus], spans: pd.DataFrame, n_times: int) -> None:
+        self.corpora = corpora
+        self.n_times = n_times
+        self.spans = spans[spans["stop"] - spans["start"] >= n_times].reset_index(drop=True)
+        self._columns = {name: values.to_numpy() for name, values in self.spans.items()}
+        self._counts = (self._columns["stop"] - self._columns["start"]) // n_times
+        self._firsts = self._counts.cumsum() - self._counts
+
+    def __len__(self) -> int:
+        return int(self._counts.sum())
+
+    @property
+    def montages(self) -> list[Montage]:
+        pairs = self.spans[["dataset", "montage"]].drop_duplicates().to_numpy()
+        return [self.corpora[dataset].montages[montage] for dataset, montage in pairs]
+
+    def hold_out(self, n_tiles: int) -> tuple[Self, Self]:
+        """The rest, and `n_tiles` taken from the ends of spans that are chosen by their length."""
+        chosen = np.random.default_rng(0).choice(len(self), n_tiles, replace=False)
+        taken = np.bincount(self._span_of(chosen), minlength=len(self.spans))
+        cut = self.spans["start"] + (self._counts - taken) * self.n_times
+        return (
+            type(self)(self.corpora, self.spans.assign(stop=cut), self.n_times),
+            type(self)(self.corpora, self.spans.assign(start=cut), self.n_times),
+        )
+
+    def batch(self, tiles: np.ndarray) -> list[Group[np.ndarray]]:
+        spans, column = self._span_of(tiles), self._columns
+        starts = column["start"][spans] + (tiles - self._firsts[spans]) * self.n_times
+        keys = np.column_stack([column["dataset"][spans], column["montage"][spans]])
+        groups = []
+        for dataset, montage in np.unique(keys, axis=0).tolist():
+            corpus, members = self.corpora[dataset], (keys == (dataset, montage)).all(1)
+            places = zip(column["recording"][spans[members]], starts[members], strict=True)
+            signal = np.stack([corpus.read(row, start, self.n_times) for row, start in places])
+            bandwidth = column["bandwidth"][spans[members]].astype(np.float32)
+            task = corpus.task
+            groups.append(
+                Group(
+                    signal, corpus.montages[montage], bandwidth, task.band[0], task.process, dataset
+                )
+            )
+        return groups
+
+    def recordings(self, tiles: np.ndarray) -> list[str]:
+        spans = self.spans.iloc[self._span_of(tiles)][["dataset", "recording"]].drop_duplicates()
+        return [
+            self.corpora[data].recordings["recording"].iat[row] for data, row in spans.to_numpy()
+        ]
+
+    def _span_of(self, tiles: np.ndarray) -> np.ndarray:
+        return self._firsts.searchsorted(tiles, "right") - 1

@@ -1,0 +1,90 @@
+"""Checkpoints: a JSON description beside safetensors weights, and never a pickle."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from evenband.errors import EvenbandError
+from evenband.models.encoder import Encoder
+from evenband.models.registry import build_encoder
+from evenband.storage import atomic, read_versioned
+
+FORMAT_VERSION = 1
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+CARD = "README.md"
+SNAPSHOTS = "steps"
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor], step: int = 0) -> None:
+    on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    with atomic(path) as temporary:
+        try:
+            safetensors.torch.save_file(on_cpu, temporary, metadata={"step": str(step)})
+        except SafetensorError as error:
+            raise EvenbandError(
+                f"{path} could not be written ({error}); what was saved before is intact. "
+                "Free some space and run the same command again."
+            ) from None
+
+
+def load_tensors(path: Path, prefix: str = "") -> dict[str, Tensor]:
+    """The tensors whose names start with `prefix`, named without it."""
+    with _opened(path) as stored:
+        names = [name for name in stored.keys() if name.startswith(prefix)]  # noqa: SIM118
+        return {name.removeprefix(prefix): stored.get_tensor(name) for name in names}
+
+
+def saved_step(path: Path) -> int:
+    """The step at which `path` was saved, or 0 if it has not been."""
+    if not path.exists():
+        return 0
+    with _opened(path) as stored:
+        return int((stored.metadata() or {}).get("step", 0))
+
+
+def load_strictly(module: nn.Module, path: Path, prefix: str = "") -> None:
+    try:
+        module.load_state_dict(load_tensors(path, prefix))
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())[:300]
+        raise EvenbandError(
+            f"{path} does not fit the description beside it ({cause}). Restore both from one run."
+        ) from None
+
+
+def _opened(path: Path) -> Any:
+    try:
+        return safe_open(path, "pt")
+    except (SafetensorError, FileNotFoundError) as error:
+        raise EvenbandError(
+            f"{path} cannot be read ({error}). Restore it, or let the run that writes it finish."
+        ) from None
+
+
+class Checkpoint:
+    """A folder that `pretrain` wrote."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.config = read_versioned(folder / CONFIG, "checkpoint", FORMAT_VERSION)
+        self.step = saved_step(folder / WEIGHTS)
+
+    def encoder(self) -> Encoder:
+        encoder = build_encoder(self.config["encoder"], self.folder / CONFIG)
+        load_strictly(encoder, self.folder / WEIGHTS, "encoder.")
+        return encoder.eval()
+
+    def snapshots(self) -> list["Checkpoint"]:
+        """The earlier checkpoints that `save_every` kept, then this one."""
+        earlier = [Checkpoint(path.parent) for path in self.folder.glob(f"{SNAPSHOTS}/*/{WEIGHTS}")]
+        return [*sorted((c for c in earlier if c.step < self.step), key=lambda c: c.step), self]
+
+    def digest(self) -> str:
+        with _opened(self.folder / WEIGHTS), (self.folder / WEIGHTS).open("rb") as weights:
+            return hashlib.file_digest(weights, "sha256").hexdigest()[:24]

@@ -1,0 +1,90 @@
+"""What every encoder offers, be it a transformer, an outside model or a classical feature."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor, nn
+
+from evenband.data.windows import Montage, Windows
+from evenband.errors import EvenbandError
+from evenband.models.channels import Positions, montage_of
+from evenband.recordings.recording import SFREQ
+
+
+class Settings(BaseModel):
+    """The base of all configuration: immutable, and an unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Contract(Settings):
+    """What the network itself sees. Callers always hand over microvolts at 200 Hz."""
+
+    sfreq: float = SFREQ
+    scale: float | None = 1.0  # microvolts per input unit; None if it depends on the signal
+    band: tuple[float, float] | None = None  # the pass band of its training data, in Hz
+    channels: tuple[str, ...] | None = None  # those it knows; None if it takes any
+    window: float | None = None  # the seconds that it encodes in one piece
+
+
+class TokenLayout(NamedTuple):
+    """Tokens form a grid, row by row: a row for each channel or one for all, a column a patch."""
+
+    per_channel: bool
+    patch: int | None = None  # samples at 200 Hz under a token; None for the whole window
+
+
+class Encoder(nn.Module, ABC):
+    """Maps `(batch, n_channels, n_times)` microvolts at 200 Hz to `(batch, n_tokens, width)`.
+
+    `type(encoder)(encoder.settings)` builds a module that takes this one's `state_dict`.
+    """
+
+    kind: ClassVar[str]
+    settings_type: ClassVar[type[Settings]]
+    settings: Any
+    layout: TokenLayout
+    contract: Contract = Contract()
+    depth: int = 0
+    """How many layers `at_layer` can choose from."""
+    needs_fit: ClassVar[bool] = False
+    """Whether features depend on `fit`, and so cannot be shared between folds."""
+    needs_cpu: ClassVar[bool] = False
+    """Whether it runs on the CPU in full precision, whatever device is chosen."""
+    finetuning: ClassVar[dict[str, Any]] = {}
+    """Fine-tuning settings that suit it better than the general defaults."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.settings = settings
+
+    @abstractmethod
+    def encode(self, signal: Tensor, montage: Montage) -> Tensor:
+        """The token grid, `(batch, n_rows, n_columns, width)`."""
+
+    def forward(
+        self,
+        signal: Tensor,
+        ch_names: Sequence[str] | None = None,
+        channel_positions: Positions | None = None,
+    ) -> Tensor:
+        """Encode channels that are known by name, by position (metres, head frame) or by both."""
+        return self.encode(signal, montage_of(signal, ch_names, channel_positions)).flatten(1, 2)
+
+    def fit(self, train: Windows) -> Self:
+        """A copy adapted to the training windows."""
+        return self
+
+    def at_layer(self, layer: int) -> Self:
+        """An encoder with the same weights that is read after `layer`, counted from 1."""
+        raise EvenbandError(f"A {self.kind} encoder has no layers to choose from. Remove `layer`.")
+
+    def remarks(self, montage: Montage) -> list[str]:
+        """What a user should know about how these channels are treated."""
+        return []
+
+    @property
+    def is_trainable(self) -> bool:
+        return next(self.parameters(), None) is not None

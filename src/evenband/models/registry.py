@@ -1,0 +1,39 @@
+"""Every kind of encoder, and how to build one again from its description."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evenband.errors import EvenbandError, validated
+from evenband.models.classical import BandPower, Riemann, Spectrum, Xdawn
+from evenband.models.encoder import Encoder, Settings
+from evenband.models.fame import FameEncoder
+from evenband.models.mlp import MlpEncoder
+
+_CLASSES: list[type[Encoder]] = [
+    FameEncoder,
+    MlpEncoder,
+    BandPower,
+    Spectrum,
+    Riemann,
+    Xdawn,
+]
+ENCODERS = {encoder.kind: encoder for encoder in _CLASSES}
+BASELINES = ("bandpower", "spectrum", "riemann", "xdawn")
+
+
+def describe(encoder: Encoder) -> dict[str, Any]:
+    return {"kind": encoder.kind, **encoder.settings.model_dump(mode="json")}
+
+
+def settings_of(description: Mapping[str, Any], source: object) -> Settings:
+    settings = dict(description)
+    kind = settings.pop("kind", None)
+    if kind not in ENCODERS:
+        raise EvenbandError(f"{source}: `kind` is {kind!r}. Use one of {', '.join(ENCODERS)}.")
+    return validated(ENCODERS[kind].settings_type, settings, source)
+
+
+def build_encoder(description: Mapping[str, Any], source: object = "encoder") -> Encoder:
+    """A fresh encoder from `{"kind": ..., **settings}`."""
+    settings = settings_of(description, source)
+    return ENCODERS[description["kind"]](settings)

@@ -1,0 +1,64 @@
+"""Spectral transforms of `(..., n_times)` tensors at 200 Hz, on the tensor's own device."""
+
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from evenband.dsp.bands import Band
+from evenband.recordings.recording import SFREQ
+
+POWER_FLOOR = 1e-6
+"""The epsilon of FAME's equation 12, in µV²/Hz: far below an amplifier's noise."""
+
+
+def n_samples(seconds: float) -> int:
+    return round(seconds * SFREQ)
+
+
+@lru_cache(maxsize=64)
+def band_masks(bands: tuple[Band, ...], n_fft: int, device: torch.device) -> Tensor:
+    """`(n_bands, n_fft // 2 + 1)`: 1 where a bin of the real FFT lies in the band."""
+    with torch.inference_mode(False):  # a cached tensor is used in training too
+        frequencies = torch.arange(n_fft // 2 + 1, dtype=torch.float64) * SFREQ / n_fft
+        masks = [(band.low <= frequencies) & (frequencies < band.high) for band in bands]
+        return torch.stack(masks).float().to(device)
+
+
+def band_mean(spectrum: Tensor, bands: tuple[Band, ...], n_fft: int) -> Tensor:
+    """Average the bins on the last axis within each band."""
+    masks = band_masks(bands, n_fft, spectrum.device).to(spectrum.dtype)
+    return spectrum @ (masks / masks.sum(1, keepdim=True)).T
+
+
+def band_pass(signal: Tensor, bands: tuple[Band, ...]) -> Tensor:
+    """`(..., n_bands, n_times)`: brick-wall filters. The mirror keeps the two ends from meeting."""
+    n_times = signal.shape[-1]
+    spectrum = torch.fft.rfft(torch.cat([signal, signal.flip(-1)], -1)).unsqueeze(-2)
+    return torch.fft.irfft(spectrum * band_masks(bands, 2 * n_times, signal.device))[..., :n_times]
+
+
+def periodogram(frames: Tensor, n_fft: int) -> Tensor:
+    """One-sided power density of Hann-tapered frames, in µV²/Hz."""
+    taper = torch.hann_window(frames.shape[-1], dtype=frames.dtype, device=frames.device)
+    spectrum = torch.fft.rfft(frames * (taper * (2 / SFREQ / taper.square().sum()).sqrt()), n_fft)
+    return spectrum.real.square() + spectrum.imag.square()
+
+
+def welch(signal: Tensor) -> Tensor:
+    """`(..., 101)`: power density from 0 to 100 Hz in 1 Hz bins, from half-overlapping seconds."""
+    length = min(n_samples(1), signal.shape[-1])
+    frames = signal.unfold(-1, length, length // 2)
+    return periodogram(frames - frames.mean(-1, keepdim=True), n_samples(1)).mean(-2)
+
+
+def log_band_power(signal: Tensor, bands: tuple[Band, ...], frame: int, hop: int) -> Tensor:
+    """FAME's equations 12 and 14, as `(..., n_bands, n_times // hop)`.
+
+    Frame `u` is centred on samples `u * hop` to `(u + 1) * hop`; the ends are reflected.
+    """
+    margin = frame - hop
+    rows = signal.reshape(-1, signal.shape[-1])
+    padded = torch.nn.functional.pad(rows, (margin // 2, margin - margin // 2), mode="reflect")
+    log_power = periodogram(padded.unfold(-1, frame, hop), frame).add_(POWER_FLOOR).log_()
+    return band_mean(log_power, bands, frame).mT.reshape(*signal.shape[:-1], len(bands), -1)

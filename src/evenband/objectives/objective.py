@@ -1,0 +1,36 @@
+"""What the step loop needs of anything that it trains."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from evenband.data.batches import Group
+from evenband.models.encoder import Encoder, Settings
+
+Batch = Sequence[Group[Tensor]]
+
+
+class Objective(nn.Module, ABC):
+    """A pretraining task. It owns its encoder, its heads and its statistics."""
+
+    kind: ClassVar[str]
+    settings_type: ClassVar[type[Settings]]
+    settings: Any
+
+    def __init__(self, encoder: Encoder, settings: Settings) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.settings = settings
+
+    def setup(self, train: Iterable[Batch]) -> None:
+        """Measure what the loss needs to know of the training data."""
+
+    @abstractmethod
+    def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        """`loss`, which is minimised, and its named parts. `progress` runs from 0 to 1."""
+
+    def example(self, batch: Batch) -> dict[str, Any] | None:
+        """One window's target beside its prediction, for the report."""
+        return None

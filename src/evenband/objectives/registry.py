@@ -1,0 +1,7 @@
+"""Every pretraining objective, by the `kind` that a recipe gives."""
+
+from evenband.objectives.objective import Objective
+from evenband.objectives.reconstruction import Fame, Mae
+
+_CLASSES: list[type[Objective]] = [Fame, Mae]
+OBJECTIVES = {objective.kind: objective for objective in _CLASSES}

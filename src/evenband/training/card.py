@@ -1,0 +1,43 @@
+"""The model card that travels with each checkpoint."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def model_card(config: Mapping[str, Any]) -> str:
+    recipe, contract, data = config["recipe"], config["contract"], config["data"]
+    low, high = contract["band"]
+    # Channel names come from users' files, and a code block keeps them text.
+    channels = " ".join(" ".join(contract["channels"] or ["any"]).split())
+    return f"""---
+library_name: evenband
+tags: [eeg, feature-extraction]
+---
+
+# {recipe["name"]}
+
+An EEG encoder of {config["parameters"]:,} parameters, pretrained with evenband \
+{config["versions"]["evenband"]} on the `{recipe["objective"]["kind"]}` objective.
+
+| | |
+|---|---|
+| Input | microvolts at {contract["sfreq"]:g} Hz, {low:g}-{high:g} Hz, any length |
+| Data | {data["hours"]:.2f} hours in {data["n_recordings"]:,} recordings |
+| Schedule | {config["steps"]:,} steps of {data["batch_size"]} windows of {recipe["window"]:g} s, \
+seed {config["seed"]} |
+
+Channels:
+
+    {channels}
+
+```python
+import evenband
+
+encoder = evenband.load("path/to/this/folder")
+tokens = encoder(microvolts, ch_names)  # (batch, channels, times) -> (batch, tokens, width)
+```
+
+It has been trained without labels and is not a medical device. Score it on your own task with
+`evenband evaluate`, which refuses test recordings and subjects that it was trained on.
+`config.json` holds hashes of those, and no names or paths. The training data's licence may apply.
+"""

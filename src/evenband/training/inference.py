@@ -1,0 +1,31 @@
+"""Running a frozen encoder over windows, a cache-sized chunk at a time."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from evenband.data.windows import Montage, Windows
+from evenband.training.runtime import CPU, Runtime
+
+_CPU_CHUNK_VALUES = 2**19
+_ACCELERATOR_CHUNK_VALUES = 2**23
+
+
+def infer(
+    module: nn.Module,
+    call: Callable[[Tensor, Montage], Tensor],
+    windows: Windows,
+    runtime: Runtime,
+) -> Iterator[tuple[np.ndarray, Montage, Tensor]]:
+    """`(rows, montage, call(signal, montage))` for every window, in fp32 and without dropout."""
+    if any(getattr(part, "needs_cpu", False) for part in module.modules()):
+        runtime = CPU
+    module.to(runtime.device).eval()
+    budget = _CPU_CHUNK_VALUES if runtime.device.type == "cpu" else _ACCELERATOR_CHUNK_VALUES
+    size = max(1, budget // (len(windows.ch_names) * windows.n_times)) if len(windows) else 1
+    for rows, montage, values in windows.chunks(size):
+        with torch.no_grad(), runtime.autocast():
+            result = call(runtime.tensor(values), montage)
+        yield rows, montage, result.float()

@@ -1,0 +1,113 @@
+"""A recipe is data: an encoder, an objective and a schedule."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field
+
+from evenband.data.windows import Montage
+from evenband.errors import EvenbandError, validated
+from evenband.models.encoder import Encoder, Settings
+from evenband.models.registry import build_encoder, settings_of
+from evenband.objectives.objective import Objective
+from evenband.objectives.registry import OBJECTIVES
+from evenband.training.loop import Schedule
+from evenband.training.runtime import CPU
+
+
+class Recipe(Settings):
+    name: str
+    window: float = Field(gt=0)  # seconds
+    encoder: dict[str, Any]
+    objective: dict[str, Any]
+    training: Schedule
+
+    @property
+    def patch(self) -> float:
+        """Seconds; a window is a whole number of these."""
+        settings: Any = settings_of(self.encoder, f"{self.name}, [encoder]")
+        return settings.patch
+
+    def build_encoder(
+        self, channels: Montage, seed: int, band: tuple[float, float] | None = None
+    ) -> Encoder:
+        """The encoder before any training, which is also the trained one's untrained twin."""
+        from_data = {"window": self.window, "channels": channels, "band": band}
+        with CPU.seeded(seed):
+            return build_encoder(self.encoder | from_data, f"{self.name}, [encoder]")
+
+    def build_objective(self, encoder: Encoder, seed: int) -> Objective:
+        settings, source = dict(self.objective), f"{self.name}, [objective]"
+        objective = OBJECTIVES.get(settings.pop("kind", None))
+        if objective is None:
+            raise EvenbandError(f"{source}: `kind` must be one of {', '.join(OBJECTIVES)}.")
+        with CPU.seeded(seed, 0, 1):
+            return objective(encoder, validated(objective.settings_type, settings, source))
+
+
+def _transformer(width: int, layers: int, heads: int) -> dict[str, Any]:
+    return {"kind": "fame", "width": width, "layers": layers, "heads": heads}
+
+
+_FAME: dict[str, dict[str, Any]] = {
+    "tiny": {
+        "window": 4,
+        "encoder": _transformer(128, 4, 4),
+        "objective": {"mask": 0.5},
+        "training": {"steps": 1000, "batch_size": 24, "learning_rate": 2e-3},
+    },
+    "small": {
+        "window": 4,
+        "encoder": _transformer(256, 8, 4),
+        "objective": {"mask": 0.5},
+        "training": {"steps": 10_000, "batch_size": 32, "learning_rate": 1e-3},
+    },
+    "50m": {
+        "window": 10,
+        "encoder": _transformer(512, 12, 8),
+        "objective": {"mask": 0.5},
+        "training": {"epochs": 5, "batch_size": 32, "learning_rate": 5e-4},
+    },
+    "1b": {
+        "window": 10,
+        "encoder": _transformer(2048, 20, 16),
+        "objective": {"mask": 0.75},
+        "training": {"epochs": 5, "batch_size": 16, "learning_rate": 2e-4},
+    },
+    "mlp": {
+        "window": 2,
+        "encoder": {"kind": "mlp", "width": 512, "layers": 6, "layer": 4, "patch": 0.25},
+        "objective": {"mask": 0.5, "bands": "5hz", "target": "waveform"},
+        "training": {"epochs": 10, "batch_size": 16, "learning_rate": 1e-3},
+    },
+}
+
+
+def _with_twin(size: str, recipe: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    shared = {key: value for key, value in recipe["objective"].items() if key != "target"}
+    return {
+        f"fame-{size}": recipe | {"objective": {"kind": "fame", **recipe["objective"]}},
+        f"mae-{size}": recipe | {"objective": {"kind": "mae", **shared}},
+    }
+
+
+RECIPES = {
+    name: recipe for size, base in _FAME.items() for name, recipe in _with_twin(size, base).items()
+}
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes`, table by table. A change of `epochs` drops the `steps` it replaces."""
+    result = dict(base)
+    if "epochs" in changes:
+        result.pop("steps", None)
+    for key, value in changes.items():
+        both_tables = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both_tables else value
+    return result
+
+
+def make_recipe(name: str, changes: Mapping[str, Any]) -> Recipe:
+    if name not in RECIPES:
+        raise EvenbandError(f"There is no recipe {name!r}. Use one of {', '.join(RECIPES)}.")
+    return validated(Recipe, {"name": name, **merged(RECIPES[name], changes)}, name)
