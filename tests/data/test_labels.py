@@ -46,8 +46,17 @@ def test_excel_and_numeric_classes(folder, tmp_path):
     assert dict(zip(w.subjects, w.y, strict=True)) == {"007": "patient", "008": "control"}
 
 
-def test_one_class_in_two_cases_is_one_class(with_table):
-    assert with_table("subject,group\n7,Ill\n8,ill\n10,well\n")["label"].nunique() == 2
+@pytest.mark.parametrize(("usual", "other"), [("ill", "Ill"), ("ill", "ill."), ("1.5", "1.50E+00")])
+def test_one_class_in_two_spellings_is_one_class(with_table, usual, other):
+    text = f"subject,group\n7,{other}\n8,{usual}\n10,{usual}\n"
+    assert with_table(text)["label"].tolist() == [usual] * 3
+    assert with_table(text, classes={usual: "x"})["label"].tolist() == ["x"] * 3
+
+
+def test_an_unused_participants_table_stops_nothing(tmp_path):
+    write_edfs(tmp_path, "a.edf")
+    (tmp_path / "participants.tsv").write_text("participant_id\tage\nsub-01\t3\n")
+    assert len(load_windows(tmp_path)) == 3
 
 
 def test_a_table_of_files_names_the_subjects(with_table):
@@ -65,7 +74,7 @@ def test_a_subject_missing_from_the_table_is_reported(with_table, capsys):
     [
         ("subject,group\n7,a\n007,b\n", {}, "differ in label"),
         ("subject,age\n7,30\n", {}, 'no column "group"'),
-        ("number,group\n7,a\n", {}, "whom a row is about"),
+        ("number,group\n7,patient\n8,a\n", {}, "whom a row is about"),
         ("subject,group\n7,a\n", {"pattern": None}, "nothing links its rows"),
         ("file,subject,group\nS007.edf,8,a\n", {}, "its path says 007"),
         ("id,code,group\n8,S7,a\n9,S8,b\n10,S10,a\n", {}, 'both "id" and "code"'),

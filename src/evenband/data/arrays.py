@@ -53,7 +53,7 @@ def window_arrays(windows: Windows) -> WindowArrays:
     X = _allocate((len(windows), len(ch_names), windows.n_times))
     present = np.zeros(X.shape[:2], bool)
     for rows, montage, values in windows.chunks(_WINDOWS_PER_READ):
-        places = np.ix_(rows, [ch_names.index(name) for name in montage.ch_names])
+        places = np.ix_(rows, pd.Index(ch_names).get_indexer(montage.ch_names))
         X[places], present[places] = values, True
     X[~present] = np.nan
     table = windows.table[["recording", "subject", "session", "onset", "label"]]

@@ -11,7 +11,7 @@ import pandas as pd
 
 from evenband.data.filing import class_of, file_recordings, one_spelling, spelling_notes
 from evenband.data.index import Dataset
-from evenband.data.names import listed, natural_key
+from evenband.data.names import listed, natural_key, spelling_key
 from evenband.data.summary import summarise
 from evenband.data.task import Task
 from evenband.data.windows import Montage
@@ -51,7 +51,8 @@ class Corpus:
 
         filed = self._filed()
         self.notes = spelling_notes(filed["subject"])
-        filed["subject"] = _mapped(filed["subject"], one_spelling(filed["subject"]))
+        spelled = one_spelling(filed["subject"].dropna(), spelling_key)
+        filed["subject"] = _mapped(filed["subject"], spelled)
         usable = filed["reason"].isna()
         self.skipped = filed.loc[~usable, ["recording", "subject", "reason"]]
         self.files = filed[usable].reset_index(drop=True)
@@ -165,10 +166,10 @@ class Corpus:
         classes = class_of(raw, self.task)
         self.event_classes = classes if self.task.uses_events else {}
         self.files["label"] = _mapped(self.files["raw_label"], classes)
-        absent = [n for n in (self.task.classes or {}).values() if n not in set(classes.values())]
+        absent = sorted({*(self.task.classes or {}).values()} - {*classes.values()})
         if absent and classes:
-            found = listed(sorted(set(raw), key=natural_key))
-            self.notes.append(f"No label gives the class {listed(absent)}. Found: {found}.")
+            found = sorted(set(raw), key=natural_key)
+            self.notes.append(f"No label gives the class {listed(absent)}. Found: {listed(found)}.")
 
     def _find_copies(self, counted_elsewhere: Collection[str]) -> None:
         files = self.files

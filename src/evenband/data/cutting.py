@@ -49,7 +49,7 @@ def labelled_windows(corpus: Corpus) -> Windows:
             else:
                 reason = "none of the task's events"
         elif file.label is not None:
-            cuts[file.Index] = _sliding(corpus.describe(file.Index), file.label, task)
+            cuts[file.Index] = _sliding(file.stretches, file.label, task)
         else:
             reason = (
                 f'label "{file.raw_label}" is not in `classes`' if file.raw_label else "no label"
@@ -62,7 +62,7 @@ def labelled_windows(corpus: Corpus) -> Windows:
     windows = _assemble(corpus, cuts)
     rejected = windows.table["rejected"].to_numpy()
     kept = windows[~rejected]
-    tally = {
+    tally: dict[str, Any] = {
         "kept": _by_class(kept.table["label"], task),
         "rejected": _by_class(windows.table["label"][rejected], task),
         "events_without_window": dict(lost),
@@ -77,12 +77,12 @@ def all_windows(corpus: Corpus) -> Windows:
     """The windows of every file, labelled or not. Rejected ones and copies are only flagged."""
     task, cuts = corpus.task, {}
     lost: Counter[str] = Counter()
-    for row, label in enumerate(corpus.files["label"]):
-        recording = corpus.describe(row)
-        if events := corpus.class_events(recording):
-            cuts[row] = _at_events(recording, events, task, lost)
+    for file in corpus.files.itertuples():
+        recording = corpus.describe(file.Index) if task.uses_events else None
+        if recording and (events := corpus.class_events(recording)):
+            cuts[file.Index] = _at_events(recording, events, task, lost)
         else:
-            cuts[row] = _sliding(recording, label, task)
+            cuts[file.Index] = _sliding(file.stretches, file.label, task)
     windows = _assemble(corpus, cuts)
     labels, rejected = windows.table["label"], windows.table["rejected"]
     too_short = corpus.files["recording"][[not len(cut.starts) for cut in cuts.values()]]
@@ -101,16 +101,16 @@ def _n_times(task: Task) -> int:
     return round(task.window * SFREQ)
 
 
-def _sliding(recording: Recording, label: str | None, task: Task) -> _Cut:
+def _sliding(stretches: np.ndarray, label: str | None, task: Task) -> _Cut:
     """Tiles each stretch on its own, so that no window lies across a gap."""
     step = task.stride * SFREQ if task.stride else _n_times(task)
     offset = 0 if task.uses_events else task.offset
     starts, onsets = [np.empty(0, int)], [np.empty(0)]
-    for start, stop, onset in recording.stretches:
+    for start, stop, onset in stretches.reshape(-1, 3).tolist():
         first = max(0, round((offset - onset) * SFREQ))
         last = stop - start - _n_times(task)
         rows = np.rint(np.arange(first, max(first, last + 0.5), step)).astype(int)
-        starts.append(start + rows)
+        starts.append(int(start) + rows)
         onsets.append(onset + rows / SFREQ)
     all_starts = np.concatenate(starts)
     return _Cut(all_starts, np.concatenate(onsets), np.full(len(all_starts), label, object))

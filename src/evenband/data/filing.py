@@ -1,12 +1,13 @@
 """Filing each recording under a subject, a session and a label."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import pandas as pd
 
 from evenband.data.label_table import BIDS_TABLE, LabelTable
-from evenband.data.names import grouped, listed, name_key, spelling_key
+from evenband.data.names import grouped, label_key, listed, name_key, spelling_key
 from evenband.data.patterns import FIELDS, path_fields
 from evenband.data.task import Task
 from evenband.errors import EvenbandError
@@ -49,10 +50,11 @@ def _label_column(task: Task, table: pd.DataFrame | None) -> str | None:
     )
 
 
-def one_spelling(names: Iterable[str | None]) -> dict[str | None, str | None]:
-    """Maps each name to the first of those that differ from it only in case or leading zeros."""
-    groups = grouped((name for name in names if name is not None), spelling_key).values()
-    return {None: None} | {name: group[0] for group in groups for name in group}
+def one_spelling(names: Iterable[str], key: Callable[[str], str]) -> dict[str, str]:
+    """Maps each name to the commonest of those that share its `key`."""
+    counts = Counter(names)
+    groups = grouped(counts, key).values()
+    return {name: max(group, key=counts.__getitem__) for group in groups for name in group}
 
 
 def spelling_notes(subjects: Iterable[str | None]) -> list[str]:
@@ -73,17 +75,16 @@ def spelling_notes(subjects: Iterable[str | None]) -> list[str]:
 
 def class_of(labels: Iterable[str], task: Task) -> dict[str, str]:
     """The class of each of the raw `labels` that has one."""
-    labels = set(labels)
     if task.classes is None:
-        spelled = one_spelling(() if task.uses_events else labels)
-        return {label: spelled.get(label) or label for label in labels}
+        return one_spelling(labels, str if task.uses_events else label_key)
+    labels = set(labels)
     classes = {label: task.classes[label] for label in labels & task.classes.keys()}
     # Markers come from a program, so `a` beside `A` is another event and not a slip of the hand.
     keys = task.classes.keys() - labels if task.uses_events else task.classes.keys()
-    candidates = grouped(keys, spelling_key)
+    candidates = grouped(keys, label_key)
     for label in labels - classes.keys():
         spellings = [label, label.rpartition("/")[2]] if task.uses_events else [label]
-        fitting = [key for text in spellings for key in candidates.get(spelling_key(text), [])]
+        fitting = [key for text in spellings for key in candidates.get(label_key(text), [])]
         if len({task.classes[key] for key in fitting}) > 1:
             raise EvenbandError(
                 f'The label "{label}" could be any of {listed(fitting)}. '

@@ -34,7 +34,8 @@ SCHEMA = pa.schema(
         "duration": pa.float64(),
         "bandwidth": pa.float64(),
         "n_times": pa.int64(),
-        "clean": pa.list_(pa.int64()),  # start, stop, start, stop, ...
+        "stretches": pa.list_(pa.float64()),  # start, stop, onset, start, ...
+        "clean": pa.list_(pa.int64()),  # start, stop, start, ...
         # JSON. Most files share these, and a dictionary keeps each text once.
         **dict.fromkeys(
             ("channels", "dropped", "notes", "events"), pa.dictionary(pa.int32(), pa.string())
@@ -69,6 +70,7 @@ def index_row(key: str, recording: Recording) -> dict[str, Any]:
         "duration": recording.duration,
         "bandwidth": recording.bandwidth,
         "n_times": max((stretch.stop for stretch in recording.stretches), default=0),
+        "stretches": [float(value) for stretch in recording.stretches for value in stretch],
         "clean": _clean_spans(recording),
         "channels": json.dumps([recording.ch_names, recording.positions]),
         "dropped": json.dumps(recording.dropped),

@@ -77,7 +77,7 @@ def _verdicts(corpus: Corpus) -> list[dict[str, Any]]:
     blank = dict.fromkeys(
         ("subject", "session", "label", "reason", "sfreq", "duration", "bandwidth")
     )
-    verdicts = [
+    verdicts: list[dict[str, Any]] = [
         {"path": file.recording, "status": "skipped"}
         | blank
         | {"subject": file.subject, "reason": file.reason}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from evenband.data.names import grouped, listed, match_names, name_key, spelling_key
+from evenband.data.names import grouped, label_key, listed, match_names, name_key, spelling_key
 from evenband.errors import EvenbandError
 from evenband.recordings.tables import find_column, read_text_table
 
@@ -17,8 +17,8 @@ BIDS_TABLE = "participants.tsv"
 _HEADERS = {
     "file": ("file_path", "path", "file_name", "filename", "file", "recording"),
     "subject": (
-        *("participant_id", "subject_id", "subject", "participant", "patient_id", "patient"),
-        *("subj_id", "subj", "sub_id", "sub", "id"),
+        *("participant_id", "subject_id", "subject", "participant", "patient_id"),
+        *("subj_id", "subj", "sub_id", "sub", "id", "patient"),
     ),
     "session": ("session_id", "session", "ses"),
 }
@@ -33,7 +33,8 @@ Fields = dict[str, str]
 def read_label_table(path: Path) -> pd.DataFrame:
     if not path.is_file():
         raise EvenbandError(f"{path}: there is no such table. Check the `table` key.")
-    table = read_text_table(path, _KEY_HEADERS)
+    # `patient` is as often a cell as a header, so it is no sign of the header row.
+    table = read_text_table(path, {*_KEY_HEADERS} - {"patient"})
     if find_column(table.columns, *_KEY_HEADERS) is None:
         raise EvenbandError(
             f"{path}: none of its columns ({listed(table.columns)}) says whom a row is about. "
@@ -68,7 +69,8 @@ class LabelTable:
             for field in ("subject", "session", "label"):
                 if field in fields and field != "label":
                     continue
-                values = grouped((row[field] for row in rows if field in row), spelling_key)
+                key = label_key if field == "label" else spelling_key
+                values = grouped((row[field] for row in rows if field in row), key)
                 if len(values) == 1:
                     fields[field] = next(iter(values.values()))[0]
                 elif values and field != "session":

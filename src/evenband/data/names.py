@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from evenband.errors import EvenbandError
 
 _WHOLE_NUMBER_AS_FLOAT = re.compile(r"(-?\d+)[.,]0{1,2}")
+_NUMBER = re.compile(r"[-+]?(?:\d{1,15}|\d*\.\d+(?:e[-+]\d+)?)")
 _LEADING_ZEROS = re.compile(r"(?<![\d.,])0+(?=\d)")
 # `P7` and `C7` keep their letter: they are usually a patient and a control.
 _SUBJECT_PREFIX = re.compile(r"^(?:sub-|(?:participant|subject|subj|sub|s)[-_ ]?(?=\d))+")
@@ -19,6 +20,12 @@ def spelling_key(text: object) -> str:
     if number := _WHOLE_NUMBER_AS_FLOAT.fullmatch(plain):
         plain = number[1]
     return _LEADING_ZEROS.sub("", plain)
+
+
+def label_key(text: object) -> str:
+    """Also equal with a full stop after a word, and for `1.5`, `1.50` and `1.5E+00`."""
+    key = spelling_key(text).removesuffix(".")
+    return f"{float(key):.17g}" if _NUMBER.fullmatch(key) else key
 
 
 def name_key(text: object) -> str:

@@ -1,6 +1,7 @@
 """An account of a corpus: what was read, dropped and skipped, and why."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Any
 
@@ -64,8 +65,13 @@ def remarks(corpus: "Corpus") -> list[str]:
 
 
 def skipped_lines(skipped: pd.DataFrame) -> list[str]:
-    by_reason = skipped.groupby("reason", sort=False)["recording"]
-    lines = [f"Skipped {listed(paths, 3)}: {reason}" for reason, paths in by_reason]
+    """A line for each kind of reason. Reasons that differ only in their figures are one kind."""
+    lines = []
+    kinds = [re.sub(r"\d[\d.,]*", "", reason) for reason in skipped["reason"]]
+    for _, files in skipped.groupby(pd.Series(kinds, skipped.index), sort=False):
+        path, *others = files["recording"]
+        likewise = f" Likewise {listed(others, 3)}." if others else ""
+        lines.append(f"Skipped {path}: {files['reason'].iat[0]}{likewise}")
     return _first(lines, "reasons to skip a file")
 
 
