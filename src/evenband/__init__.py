@@ -1,1 +1,46 @@
 """From a folder of raw EEG to a pretrained foundation model, an honest score and an audit."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from evenband.version import __version__
+
+if TYPE_CHECKING:
+    from evenband.api.data import inspect, load_windows, prepare, simulate
+    from evenband.api.evaluation import evaluate
+    from evenband.api.pretraining import pretrain
+    from evenband.api.running import demo, run
+    from evenband.errors import EvenbandError
+
+__all__ = [
+    "EvenbandError",
+    "__version__",
+    "demo",
+    "evaluate",
+    "inspect",
+    "load_windows",
+    "prepare",
+    "pretrain",
+    "run",
+    "simulate",
+]
+
+# Imported on first use, so that reading data does not wait for torch.
+_HOMES = {
+    "api.data": ("inspect", "load_windows", "prepare", "simulate"),
+    "api.evaluation": ("evaluate",),
+    "api.pretraining": ("pretrain",),
+    "api.running": ("demo", "run"),
+    "errors": ("EvenbandError",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"evenband.{module}"), name)
+    raise AttributeError(f"module 'evenband' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,5 +1,7 @@
 """The one exception that users are meant to see."""
 
+import importlib
+from types import ModuleType
 from typing import TypeVar
 
 import pydantic
@@ -25,3 +27,14 @@ def validated(settings: type[Settings], values: object, source: object) -> Setti
                 cause = problem["msg"].removeprefix("Value error, ")
                 problems.append(f"`{key}` = {problem['input']!r}: {cause}" if key else cause)
         raise EvenbandError(f"{source}: {'; '.join(problems)}.") from None
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise EvenbandError(
+            f"This needs {error.name}, which is not installed. In evenband's folder, run: "
+            f'pip install ".[{extra}]"'
+        ) from None

@@ -20,7 +20,7 @@ def say(message: str) -> None:
 
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
-    """Yield `advance(status="")`, which counts one piece of work and shows the time left."""
+    """Yield `advance(status="", amount=1)`, which counts work done and shows the time left."""
     columns = (
         TextColumn("{task.description}", markup=False),
         Bar(),
@@ -34,9 +34,9 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., No
         task = bar.add_task(title, total=total, completed=done, status="")
         last_line = time.monotonic()
 
-        def advance(status: str = "") -> None:
+        def advance(status: str = "", amount: int = 1) -> None:
             nonlocal last_line
-            bar.update(task, advance=1, status=status)
+            bar.update(task, advance=amount, status=status)
             if bar.disable and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
                 last_line = time.monotonic()
                 state = bar.tasks[task]

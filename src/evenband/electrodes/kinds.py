@@ -12,7 +12,7 @@ def _words(alternatives: str) -> re.Pattern[str]:
 
 _TRIGGER = _words(r"status|trig(?:gers?)?|trg|sti|stim(?:ulus)?|markers?|events?")
 _KINDS = {
-    "ECG": _words(r"\w*e[ck]g\w*|heart\w*|hr|ibi|rr"),
+    "ECG": _words(r"\w*e[ck]g\w*"),
     "EOG": _words(
         r"\w*eog\w*|[lr]oc|[lr][ul]c|[hv]eo[lru]?|eyes?|[lsi]o[12]|pg[12]|e[12]-[am][12]"
     ),
@@ -24,11 +24,13 @@ _KINDS = {
         r"resp\w*|\w*flow|nasal|thor\w*|chest|abd\w*|snor\w*|c?pap|effort|therm\w*|cannula"
     ),
     "another body signal": _words(
-        r"temp|temperature|s[ap]o2|(?:et)?co2|pulse\w*|pleth\w*|ppg|gsr|eda|bursts|suppr"
+        r"temp|temperature|s[ap]o2|(?:et)?co2|pulse\w*|pleth\w*|ppg|gsr|eda"
+        r"|heart\w*|hr|ibi|rr|bursts|suppr"
     ),
     "an auxiliary input": _words(
         r"aux\w*|misc|exg\d+|erg[o]?|dc|bip\d+|analog|digital|other|battery|light|sound|mic|audio"
     ),
+    "a label": _words(r"labels?|class|target|condition|trial|epoch|subject|session"),
     "a clock or counter": _words(
         r"time\w*|date\w*|index|counter|packet\w*|^samples?(?: ?(?:number|no|id))?$|^t$|^sec\w*"
     ),

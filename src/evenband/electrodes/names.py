@@ -10,7 +10,23 @@ OLD_NAMES = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
 
 def _ten_five_sites() -> list[str]:
     """The 10-05 system. Spelling it out here lets names be read without importing MNE."""
-    rows = ["AFp", "AF", "AFF", "F", "FFC", "FC", "FCC", "C", "CCP", "CP", "CPP", "P", "PPO", "PO", "POO"]
+    rows = [
+        "AFp",
+        "AF",
+        "AFF",
+        "F",
+        "FFC",
+        "FC",
+        "FCC",
+        "C",
+        "CCP",
+        "CP",
+        "CPP",
+        "P",
+        "PPO",
+        "PO",
+        "POO",
+    ]
     sites = []
     for row in rows:
         sites.append(f"{row}z")

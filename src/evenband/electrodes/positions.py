@@ -41,7 +41,7 @@ def montage_positions(montage: str) -> dict[str, Position]:
     except Exception as error:
         raise EvenbandError(
             f"The montage {montage} cannot be read ({error}). "
-            "Save it as .sfp, .elc, .loc, .bvef or another format of mne.channels.read_custom_montage."
+            "Save it as .sfp, .elc, .loc, .bvef or another montage format that MNE reads."
         ) from error
 
 

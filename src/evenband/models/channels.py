@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from evenband.data.windows import Montage, Windows
-from evenband.electrodes import canonical_names, standard_position
+from evenband.electrodes import canonical_names, montage_positions, standard_position
 from evenband.errors import EvenbandError
 
 Positions = Tensor | np.ndarray | Sequence[Sequence[float]]
@@ -62,6 +62,11 @@ def _one_cap(positions: Positions) -> np.ndarray:
 def standard_montage(ch_names: tuple[str, ...]) -> Montage:
     names = canonical_names(list(ch_names))
     return Montage(tuple(names), tuple(standard_position(name) for name in names))
+
+
+def ten_five() -> Montage:
+    """Every site of the 10-05 system."""
+    return union([standard_montage(tuple(montage_positions("standard_1005")))])
 
 
 def union(montages: Sequence[Montage]) -> Montage:

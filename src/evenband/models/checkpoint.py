@@ -78,6 +78,7 @@ class Checkpoint:
     def encoder(self) -> Encoder:
         encoder = build_encoder(self.config["encoder"], self.folder / CONFIG)
         load_strictly(encoder, self.folder / WEIGHTS, "encoder.")
+        encoder.trained_on = self.config["trained_on"]
         return encoder.eval()
 
     def snapshots(self) -> list["Checkpoint"]:

@@ -1,7 +1,7 @@
 """What every encoder offers, be it a transformer, an outside model or a classical feature."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -49,6 +49,8 @@ class Encoder(nn.Module, ABC):
     contract: Contract = Contract()
     depth: int = 0
     """How many layers `at_layer` can choose from."""
+    trained_on: Sequence[Mapping[str, Any]] = ()
+    """Hashes of its pretraining data, from its checkpoint."""
     needs_fit: ClassVar[bool] = False
     """Whether features depend on `fit`, and so cannot be shared between folds."""
     needs_cpu: ClassVar[bool] = False

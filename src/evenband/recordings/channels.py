@@ -94,6 +94,8 @@ def select_channels(channels: Sequence[Channel], options: ReadOptions) -> Select
     referenced = _find(selection, options.reference if isinstance(options.reference, list) else [])
     in_montage = set(map(_key, montage_positions(options.montage))) if options.montage else set()
     has_sites = any(electrodes_in(name) for name in names)
+    # Sleep laboratories call the eyes E1 and E2; a geodesic net goes on to E3.
+    eyes = {"E1", "E2"} if has_sites and "E3" not in map(bare_name, names) else set()
     asked_for = {index for found in picked.values() for index in found}
 
     for index, channel in enumerate(channels):
@@ -105,6 +107,8 @@ def select_channels(channels: Sequence[Channel], options: ReadOptions) -> Select
         if not reason and not vouched:
             if measures_something_else(channel.unit) and not options.unit:
                 reason = f"not EEG: its unit is {channel.unit}"
+            elif bare_name(name) in eyes:
+                reason = "not EEG: EOG"
             elif has_sites and not looks_like_eeg(name):
                 reason = "not a known electrode; `rename` or `pick` would keep it"
         if reason or channel.bad:

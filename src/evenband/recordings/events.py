@@ -29,6 +29,11 @@ def is_boundary(event: Event) -> bool:
     return bool(_BOUNDARY.match(event.name))
 
 
+def is_occurrence(event: Event) -> bool:
+    """Whether `event` is something that happened, rather than a mark of damage."""
+    return not (is_bad_span(event) or is_boundary(event))
+
+
 def event_file(path: Path, template: str | None) -> Path | None:
     """The file that `events` names for a recording, or else the one that is paired with it."""
     stem = re.sub(r"\.gz$", "", path.name, flags=re.I).rpartition(".")[0]
@@ -66,22 +71,23 @@ def gather_events(
     source: Source, path: Path | None, options: ReadOptions, sfreq: float
 ) -> list[Event]:
     """All events in order of time, with bad spans and boundaries among them."""
-    own, tolerance = source.events, 1.5 / sfreq
+    damage = [event for event in source.events if not is_occurrence(event)]
+    own = [event for event in source.events if is_occurrence(event)]
     file = event_file(path, options.events) if path else None
-    if path is None or file is None:
-        if options.events is not None:
-            source.notes.append(f"no annotation file matches `events` = {options.events!r}")
-        if not source.events_are_complete:
-            own = _merged(own, _trigger_events(source, options.marker), tolerance)
-        return sorted(set(own))
-    listed = _read_event_file(file, path, sfreq)
-    if options.marker is not None and not source.events_are_complete:
-        listed = _merged(_trigger_events(source, options.marker), listed, tolerance)
-    # An event file is the corrected list: of the recording's own marks, only the damage stays.
-    damage = [event for event in own if is_bad_span(event) or is_boundary(event)]
-    if replaced := len(own) - len(damage):
-        source.notes.append(f"events come from {file.name}, not the {replaced} in the recording")
-    return sorted({*listed, *damage})
+    if file is None and options.events is not None:
+        source.notes.append(f"no annotation file matches `events` = {options.events!r}")
+    # Only one list of events is used where the user or the file's maker has chosen one.
+    if path and file and (options.events or not options.marker):
+        if own:
+            source.notes.append(f"events come from {file.name}, not the {len(own)} in the file")
+        events = _read_event_file(file, path, sfreq)
+    elif source.events_are_complete:
+        events = own
+    elif options.marker:
+        events = _code_changes(source, tables.marker_index(source.names, options.marker))
+    else:
+        events = _merged(own, _trigger_events(source), tolerance=1.5 / sfreq)
+    return sorted({*events, *damage})
 
 
 def _merged(first: list[Event], second: list[Event], tolerance: float) -> list[Event]:
@@ -93,8 +99,7 @@ def _merged(first: list[Event], second: list[Event], tolerance: float) -> list[E
 
     by_name = defaultdict(list)
     for event in sorted(first):
-        if not (is_bad_span(event) or is_boundary(event)):
-            by_name[event.name].append(event.onset)
+        by_name[event.name].append(event.onset)
     onsets = defaultdict(lambda: np.empty(0), {name: np.array(at) for name, at in by_name.items()})
     everywhere = np.sort(np.concatenate([np.empty(0), *onsets.values()]))
     if all(coincides(event, everywhere) for event in second):
@@ -102,15 +107,8 @@ def _merged(first: list[Event], second: list[Event], tolerance: float) -> list[E
     return first + [event for event in second if not coincides(event, onsets[event.name])]
 
 
-def _trigger_events(source: Source, marker: str | None) -> list[Event]:
-    names = [channel.name for channel in source.channels]
-    if marker is not None:
-        if (found := tables.find_column(names, marker)) is None:
-            raise EvenbandError(
-                f"it has no channel {marker!r}. Set `marker` to one of: {', '.join(names)}."
-            )
-        source.events[:] = [e for e in source.events if is_bad_span(e) or is_boundary(e)]
-        return _code_changes(source, names.index(found))
+def _trigger_events(source: Source) -> list[Event]:
+    names = source.names
     lines = [i for i, c in enumerate(source.channels) if c.trigger or is_trigger(c.name)]
     lines = [i for i in lines if names[i] in _COMBINED_TRIGGERS][:1] or lines
     active = {names[i]: events for i in lines if (events := _code_changes(source, i))}

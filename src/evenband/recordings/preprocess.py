@@ -16,7 +16,7 @@ from evenband.errors import EvenbandError
 from evenband.recordings import quality
 from evenband.recordings.bids import apply_sidecars
 from evenband.recordings.channels import Selection, own_eeg, select_channels
-from evenband.recordings.events import gather_events, is_bad_span, is_boundary
+from evenband.recordings.events import gather_events, is_occurrence
 from evenband.recordings.formats import open_file
 from evenband.recordings.options import ReadOptions
 from evenband.recordings.prepared import PreparedFile
@@ -84,7 +84,7 @@ def preprocess(source: Path | Any, options: ReadOptions, destination: Path) -> R
             fingerprint=fingerprint,
             stretches=stretches,
             loud=loud,
-            events=[event for event in events if not (is_bad_span(event) or is_boundary(event))],
+            events=list(filter(is_occurrence, events)),
         )
 
 

@@ -34,7 +34,8 @@ def scan(source: Source, channels: Sequence[int], fingerprinted: Sequence[int] =
     position, previous = 0, None
     for block in source.blocks(channels, 0, first.n_times):
         low, high = block.min(axis=1), block.max(axis=1)
-        for row in np.flatnonzero(~((low > -_LARGEST_SAMPLE) & (high < _LARGEST_SAMPLE))):
+        in_range = (low > -_LARGEST_SAMPLE) & (high < _LARGEST_SAMPLE)
+        for row in np.flatnonzero(~in_range).tolist():
             absent = ~(np.abs(block[row]) < _LARGEST_SAMPLE)
             missing[channels[row]].append(runs(absent) + position)
             block[row, absent] = np.nan

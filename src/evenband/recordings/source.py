@@ -53,6 +53,10 @@ class Source:
     line_freq: float | None = None
     events_are_complete: bool = False  # so no trigger channel is searched for more
 
+    @property
+    def names(self) -> list[str]:
+        return [channel.name for channel in self.channels]
+
     def blocks(self, channels: Sequence[int], start: int, stop: int) -> Iterator[np.ndarray]:
         """Samples `start:stop` in blocks of a few megabytes, each a multiple of 8 samples."""
         step = _VALUES_PER_BLOCK // max(len(channels), len(self.channels) // 2, 16) // 8 * 8

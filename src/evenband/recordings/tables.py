@@ -56,7 +56,7 @@ def read_text_table(path: Path, columns: Iterable[str] = ()) -> "pd.DataFrame":
     width = max(_width(row) for row in [header, *body])
     if separator == "," and (long := [row for row in body if _width(row) > len(header)]):
         raise EvenbandError(
-            f"{path}: the row {','.join(long[0])!r} has more cells than the header's {len(header)}. "
+            f"{path}: the row {','.join(long[0])!r} has more cells than the header. "
             "If a cell holds a comma, quote it or separate the cells with semicolons."
         )
     header, *body = [(row + [""] * width)[:width] for row in [header, *body]]
@@ -76,6 +76,14 @@ def find_column(names: Iterable[str], *wanted: str) -> str | None:
 
     by_key = {key(name): name for name in reversed(list(names))}
     return next((by_key[key(name)] for name in wanted if key(name) in by_key), None)
+
+
+def marker_index(names: list[str], marker: str) -> int:
+    if (found := find_column(names, marker)) is None:
+        raise EvenbandError(
+            f"it has no column or channel {marker!r}. Set `marker` to one of: {', '.join(names)}."
+        )
+    return names.index(found)
 
 
 def read_text(path: Path, limit: int = -1) -> str:

@@ -47,9 +47,8 @@ def read_clock(
         return stated, whole, []
     measured = 1 / _step(seconds)
     steady = np.quantile(np.abs(np.diff(seconds) * measured - 1), 0.99) < 0.5
-    nominal = round(measured)
-    if abs(measured / nominal - 1) > (0.001 if steady else 0.01):
-        nominal = round(measured, 3)
+    is_whole = abs(measured / round(measured) - 1) <= (0.001 if steady else 0.01)
+    nominal = round(measured, 0 if is_whole else 3)
     sfreq, notes = float(stated or nominal), []
     if stated is None:
         notes.append(f"sampling rate taken from the column {name!r}: {sfreq:g} Hz")

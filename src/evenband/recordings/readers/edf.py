@@ -42,6 +42,11 @@ class _Signal:
     def is_annotations(self) -> bool:
         return self.fields["label"] in _ANNOTATION_LABELS
 
+    @property
+    def holds_status_bits(self) -> bool:
+        """BioSemi's Status is bits, though some writers give it the EEG's signed range."""
+        return self.fields["label"] == "Status" and self.fields["physical_min"].startswith("-")
+
     def calibration(self) -> tuple[float, float] | None:
         """`(gain, zero)`, such that a value is `(digital - zero) * gain`."""
         low, high, digital_low, digital_high = (
@@ -87,7 +92,7 @@ class _File:
         if self.n_records == 0:
             raise EvenbandError(
                 f"the header claims records of {self.record_bytes:,} bytes, and the file has "
-                f"{data_bytes:,} bytes of data. It is cut short or damaged; copy or export it again."
+                f"{data_bytes:,} bytes of data. It is cut short or damaged; copy it again."
             )
 
     def records(self, start: int, stop: int) -> np.ndarray:
@@ -117,14 +122,12 @@ def read_edf(path: Path) -> Source:
             stored = file.cut(records, signals[channel])
             stored = _take(stored, skip * file.sample_bytes, len(row) * file.sample_bytes)
             digital = stored.view("<i2") if file.sample_bytes == 2 else _from_24_bits(stored)
-            if file.sample_bytes == 3 and signals[channel].fields["unit"] == "Boolean":
+            if file.sample_bytes == 3 and signals[channel].holds_status_bits:
                 row[:] = digital & _BIOSEMI_TRIGGER_BITS
                 continue
             gain, zero = calibrations[channel] or (1.0, 0.0)
             np.subtract(digital, np.float32(zero), out=row, dtype=np.float32)
             row *= gain
-            if file.sample_bytes == 3 and signals[channel].fields["label"] == "Status":
-                row[:] = np.rint(row).astype(np.int64) & _BIOSEMI_TRIGGER_BITS
         return out
 
     channels = [
@@ -205,7 +208,8 @@ def _declared_low_pass(prefilter: str) -> float | None:
 def _annotations(file: _File) -> tuple[list[Event], dict[int, float]]:
     """The events, and each record's onset, both in seconds from the first sample."""
     signals = [signal for signal in file.signals if signal.is_annotations]
-    found, record_onsets = [], {}
+    found = []
+    record_onsets: dict[int, float] = {}
     step = max(1, 2**25 // file.record_bytes)
     for first in range(0, file.n_records if signals else 0, step):
         records = file.records(first, min(first + step, file.n_records))

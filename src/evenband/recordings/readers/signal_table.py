@@ -198,11 +198,7 @@ def _column_names(layout: _Layout, given: list[str] | None) -> list[str]:
 def _marker_column(names: list[str], marker: str | None) -> int | None:
     if marker is None:
         return next((index for index, name in enumerate(names) if is_trigger(name)), None)
-    if (found := tables.find_column(names, marker)) is None:
-        raise EvenbandError(
-            f"it has no column {marker!r}. Set `marker` to one of: {', '.join(names)}."
-        )
-    return names.index(found)
+    return tables.marker_index(names, marker)
 
 
 def _unit(layout: _Layout, names: list[str], index: int) -> str:
@@ -281,7 +277,7 @@ def _marker_events(chunks: list["pd.Series"], source: Source, sfreq: float) -> l
         known = [names.setdefault(name, len(names)) for name in spelled]
         parts.append(np.array([*known, 0], np.int32)[chunk.cat.codes])  # an empty cell is -1
     codes = np.concatenate(parts)
-    starts = np.flatnonzero(np.diff(codes, prepend=-1))
+    starts = np.flatnonzero(np.diff(codes, prepend=-1)).tolist()
     spelled = list(names)
     return [
         source.held_event(start, stop, sfreq, spelled[codes[start]])

@@ -1,0 +1,131 @@
+"""What every command that runs a model is given: a seed, a device and a configuration."""
+
+import os
+import tempfile
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from evenband.data.corpus import Corpus
+from evenband.errors import EvenbandError, validated
+from evenband.evaluation.fitting import ProbeSettings
+from evenband.evaluation.supervised import Supervision
+from evenband.models.encoder import Settings
+from evenband.storage import digest
+from evenband.training.recipes import Recipe, make_recipe, merged
+from evenband.training.runtime import Runtime
+from evenband.version import __version__, versions
+
+PathLike = str | os.PathLike[str]
+ConfigLike = PathLike | Mapping[str, Any] | None
+
+
+class Selection(Settings):
+    """Which features of a pretrained encoder to choose among, on training subjects."""
+
+    layers: Literal["all"] | tuple[int, ...] = ()
+    checkpoints: bool = False  # those that `save_every` kept
+
+
+class Config(Settings):
+    """The tables of a `--config` file. The first four change a recipe."""
+
+    window: float | None = Field(None, gt=0)
+    encoder: dict[str, Any] = Field(default_factory=dict)
+    objective: dict[str, Any] = Field(default_factory=dict)
+    training: dict[str, Any] = Field(default_factory=dict)
+    select: Selection = Selection()
+    probe: ProbeSettings = ProbeSettings()
+    finetune: dict[str, Any] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    runtime: Runtime
+    seed: int
+    config: Config
+
+    @classmethod
+    def make(cls, seed: int, device: str, precision: str, config: ConfigLike, **flags: Any) -> Self:
+        """`flags` are tables like the configuration's. Those that are not None override it."""
+        if seed < 0:
+            raise EvenbandError(f"--seed is {seed}. Give 0 or more.")
+        from_file = isinstance(config, str | os.PathLike)
+        tables = read_toml(Path(config)) if isinstance(config, str | os.PathLike) else config or {}
+        source = config if from_file else "The configuration"
+        settings = validated(Config, merged(tables, _given(flags)), source)
+        validated(Supervision, settings.finetune, f"{source}, [finetune]")
+        return cls(Runtime.choose(device, precision), seed, settings)
+
+    def recipe(self, name: str) -> Recipe:
+        tables = {"window", "encoder", "objective", "training"}
+        return make_recipe(name, self.config.model_dump(include=tables, exclude_none=True))
+
+    def request(self, command: str, *corpora: Corpus) -> dict[str, Any]:
+        """What makes two runs the same run. It holds no name or path."""
+        return {
+            "command": command,
+            "data": [corpus.fingerprint for corpus in corpora],
+            "task": {
+                key: digest([_task_keys(corpus)[key] for corpus in corpora])
+                for key in _task_keys(corpora[0])
+            },
+            "seed": self.seed,
+            "config": self.config.model_dump(mode="json"),
+            "version": __version__,
+        }
+
+    def record(self, corpus: Corpus) -> dict[str, Any]:
+        """What a result says of how it was made."""
+        return {
+            "data": {"name": corpus.name, "fingerprint": corpus.fingerprint},
+            "task": _task_keys(corpus),
+            "config": self.config.model_dump(mode="json"),
+            "seed": self.seed,
+            "device": self.runtime.device.type,
+            "precision": self.runtime.precision,
+            "versions": versions(),
+        }
+
+
+def training_flags(steps: int | None, epochs: float | None, batch_size: int | None) -> dict[str, Any]:
+    if steps is not None and epochs is not None:
+        raise EvenbandError("--steps and --epochs both set the length of training. Give one.")
+    return {"steps": steps, "epochs": epochs, "batch_size": batch_size}
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise EvenbandError(f"{path}: {error.strerror}. Check the path.") from None
+    except ValueError as error:
+        raise EvenbandError(f"{path} is not valid UTF-8 TOML: {error}. Correct it.") from None
+
+
+@contextmanager
+def output_folder(out: PathLike | None) -> Iterator[Path]:
+    """`out`, or a temporary folder for a caller who wants only the returned result."""
+    if out is not None:
+        yield Path(out).expanduser()
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder)
+
+
+def _task_keys(corpus: Corpus) -> dict[str, Any]:
+    # What the paths led to is in the corpus's fingerprint.
+    return corpus.task.model_dump(mode="json", exclude={"data", "table", "montage"})
+
+
+def _given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: _given(value) if isinstance(value, Mapping) else value
+        for key, value in flags.items()
+        if value is not None
+    }

@@ -1,0 +1,67 @@
+"""`data.json`: what the report says of the data."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from evenband.data.corpus import Corpus
+from evenband.data.tiles import Tiles, usable_spans
+from evenband.data.windows import Windows
+from evenband.models.spectra import POWER_FLOOR, n_samples, welch
+from evenband.storage import write_json
+
+OVERVIEW = "data.json"
+_SPECTRUM_WINDOWS = 400
+
+
+def write_overview(
+    folder: Path, corpora: Sequence[Corpus], windows: Windows | None = None, named: bool = True
+) -> None:
+    """Beside a checkpoint (`named` false), only the files that need attention are named."""
+    datasets = []
+    for number, corpus in enumerate(corpora, 1):
+        summary = corpus.summary()
+        summary["notes"] = [
+            {"note": note["note"], "n_recordings": len(note["recordings"])} for note in summary["notes"]
+        ]
+        if not named:
+            summary |= {"name": f"dataset {number}", "not_in_table": [], "left_out_by_pattern": []}
+        summary |= {"process": corpus.task.process, "spectrum": _spectrum(corpus)}
+        if windows is not None:
+            summary["windows"] = windows.tally | {"seconds": corpus.task.window}
+            summary["spectrum_by_class"] = _spectrum_by_class(windows)
+        datasets.append(summary)
+    write_json(folder / OVERVIEW, {"datasets": datasets})
+
+
+def _spectrum(corpus: Corpus) -> dict[str, Any] | None:
+    """Percentiles over windows of the channel mean, in dB re 1 µV²/Hz, at 0, 1, ... 100 Hz."""
+    spans = usable_spans([corpus], [np.ones(len(corpus.recordings), bool)])
+    length = min(n_samples(4), int((spans["stop"] - spans["start"]).median()) if len(spans) else 0)
+    if length < 2:
+        return None
+    tiles = Tiles([corpus], spans, length)
+    levels = np.concatenate([_levels(group.signal) for group in tiles.batch(_spread(len(tiles)))])
+    low, median, high = np.percentile(levels, [10, 50, 90], axis=0).round(2).tolist()
+    return {"low": low, "median": median, "high": high}
+
+
+def _spectrum_by_class(windows: Windows) -> dict[str, list[float]]:
+    spectra = {}
+    for name in windows.classes:
+        rows = np.flatnonzero(windows.table["label"] == name)
+        sample = windows[rows[_spread(len(rows))]]
+        levels = np.concatenate([_levels(values) for _, _, values in sample.chunks(64)])
+        spectra[name] = np.median(levels, axis=0).round(2).tolist()
+    return spectra
+
+
+def _spread(n_items: int) -> np.ndarray:
+    return np.unique(np.linspace(0, n_items - 1, _SPECTRUM_WINDOWS).astype(int))
+
+
+def _levels(signal: np.ndarray) -> np.ndarray:
+    return 10 * np.log10(welch(torch.from_numpy(signal)).mean(1).double().numpy() + POWER_FLOOR)

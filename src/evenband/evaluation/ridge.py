@@ -1,0 +1,176 @@
+"""The default probe: class-balanced ridge regression onto the classes, solved exactly.
+
+One Gram matrix serves every strength and every held-out group, which makes choosing the strength
+nearly free. It is that of the windows or that of the features, whichever is smaller.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from evenband.evaluation.calibration import balanced_weights, calibrate
+
+STRENGTHS = tuple(np.geomspace(1e-5, 1, 7).tolist())
+"""Penalties, relative to the summed variance of the standardised features."""
+
+_MAX_GRAM_SIZE = 12_000
+_BLOCK_VALUES = 2**24
+_INTERCEPT = 1.0  # as large as all features together, so it is all but unpenalised
+
+
+class LinearFit(NamedTuple):
+    """Scores are `(features - centre) @ weight.T + bias`; times `sharpness` they are logits."""
+
+    centre: np.ndarray
+    weight: np.ndarray
+    bias: np.ndarray
+    sharpness: float
+    strength: float
+    loss: float  # on the held-out rows
+
+
+def fit_ridge(
+    features: np.ndarray,
+    labels: np.ndarray,
+    train: np.ndarray,
+    held_out: Sequence[np.ndarray],
+    strengths: Sequence[float] = STRENGTHS,
+) -> LinearFit:
+    """Fit on the rows `train`, with the strength that does best on `held_out`.
+
+    Each array of `held_out` is predicted by a fit on the rows of `train` that are not in it.
+    """
+    rows = np.union1d(train, np.concatenate(held_out))
+    if min(len(rows), features.shape[1]) > _MAX_GRAM_SIZE:
+        rows = _balanced_sample(rows, labels)
+    trains = np.isin(rows, train)
+    design = _Design(features, rows, labels[rows], trains)
+    system = (_OverWindows if len(rows) <= features.shape[1] else _OverFeatures)(design)
+    penalties = np.asarray(strengths) * trains.sum()
+
+    outs = [out for out in (np.isin(rows, held) for held in held_out) if out.any()]
+    scores = np.concatenate([system.predict(trains & ~out, out, penalties) for out in outs], axis=1)
+    order = np.concatenate([np.flatnonzero(out) for out in outs])
+    scores /= design.root_weights[order, None]
+    sharpnesses, losses = zip(*(calibrate(each, labels[rows[order]]) for each in scores), strict=True)
+    best = int(np.argmin(losses))
+    coefficients = system.coefficients(trains, penalties[best])
+    weight, bias = coefficients[:-1].T * design.gain, coefficients[-1] * _INTERCEPT
+    return LinearFit(design.centre, weight, bias, sharpnesses[best], strengths[best], losses[best])
+
+
+class _Design:
+    """Standardised, weighted features with an intercept, made a block at a time to save memory."""
+
+    def __init__(
+        self, features: np.ndarray, rows: np.ndarray, labels: np.ndarray, trains: np.ndarray
+    ) -> None:
+        self.features, self.rows = features, rows
+        self.width = features.shape[1]
+        weights = np.ones(len(rows))
+        weights[trains] = balanced_weights(labels[trains])
+        self.root_weights = np.sqrt(weights).astype(np.float32)
+        n_classes = labels.max() + 1
+        self.targets = (np.eye(n_classes)[labels] - 1 / n_classes) * self.root_weights[:, None]
+        self.centre, self.gain = np.empty((2, self.width), np.float32)
+        for columns in _slices(self.width, len(rows)):
+            values = features[rows[trains], columns].astype(np.float32, copy=False)
+            self.centre[columns], self.gain[columns] = _standardisation(values)
+        self.gain /= np.sqrt(self.width)
+
+    def block(self, rows: np.ndarray | slice, columns: slice) -> np.ndarray:
+        values = self.features[self.rows[rows], columns].astype(np.float32, copy=False)
+        values -= self.centre[columns]
+        values *= self.gain[columns]
+        values *= self.root_weights[rows, None]
+        np.copyto(values, 0, where=np.isnan(values))
+        return values
+
+    def by_columns(self) -> Iterator[np.ndarray]:
+        for columns in _slices(self.width, len(self.rows)):
+            yield self.block(slice(None), columns)
+        yield _INTERCEPT * self.root_weights[:, None]
+
+    def by_rows(self, chosen: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        numbers = np.flatnonzero(chosen)
+        for part in _slices(len(numbers), self.width):
+            rows = numbers[part]
+            intercept = _INTERCEPT * self.root_weights[rows, None]
+            yield np.hstack([self.block(rows, slice(None)), intercept]), self.targets[rows]
+
+
+class _OverWindows:
+    def __init__(self, design: _Design) -> None:
+        self.design = design
+        self.gram = np.zeros((len(design.rows),) * 2, np.float32)
+        for block in design.by_columns():
+            self.gram += block @ block.T
+
+    def predict(self, fit: np.ndarray, out: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+        gram, across = self.gram[np.ix_(fit, fit)], self.gram[np.ix_(out, fit)]
+        return np.stack([across @ _solve(gram, p, self.design.targets[fit]) for p in penalties])
+
+    def coefficients(self, fit: np.ndarray, penalty: float) -> np.ndarray:
+        duals = np.zeros(self.design.targets.shape, np.float32)
+        duals[fit] = _solve(self.gram[np.ix_(fit, fit)], penalty, self.design.targets[fit])
+        return np.concatenate([block.T @ duals for block in self.design.by_columns()])
+
+
+class _OverFeatures:
+    def __init__(self, design: _Design) -> None:
+        self.design = design
+        self.gram, self.moments = self._sums(np.ones(len(design.rows), bool))
+
+    def predict(self, fit: np.ndarray, out: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+        gram, moments = self._only(fit)
+        solutions = np.stack([_solve(gram, penalty, moments) for penalty in penalties])
+        return np.concatenate([block @ solutions for block, _ in self.design.by_rows(out)], axis=1)
+
+    def coefficients(self, fit: np.ndarray, penalty: float) -> np.ndarray:
+        gram, moments = self._only(fit)
+        return _solve(gram, penalty, moments)
+
+    def _only(self, fit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        gram, moments = self._sums(~fit)
+        return self.gram - gram, self.moments - moments
+
+    def _sums(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        size = self.design.width + 1
+        gram, moments = np.zeros((size, size)), np.zeros((size, self.design.targets.shape[1]))
+        for block, targets in self.design.by_rows(chosen):
+            gram += block.T @ block
+            moments += block.T @ targets.astype(np.float32)
+        return gram, moments
+
+
+def _solve(gram: np.ndarray, penalty: float, right: np.ndarray) -> np.ndarray:
+    matrix = gram.astype(np.float64)
+    matrix[np.diag_indices_from(matrix)] += penalty
+    # The transpose is the same matrix, in the order that LAPACK can overwrite.
+    factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    return cho_solve(factor, right, check_finite=False).astype(np.float32)
+
+
+def _standardisation(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and 1 / sd over the values that are not NaN; 0 for a constant column."""
+    absent = np.isnan(values)
+    counts = np.maximum(len(values) - absent.sum(0), 1)
+    np.copyto(values, 0, where=absent)
+    mean = values.sum(0, dtype=np.float64) / counts
+    values -= mean.astype(np.float32)
+    np.copyto(values, 0, where=absent)
+    sd = np.sqrt(np.einsum("nd,nd->d", values, values) / counts)
+    return mean, np.divide(1, sd, out=np.zeros_like(sd), where=sd > 1e-6 * (1 + np.abs(mean)))
+
+
+def _slices(length: int, other_side: int) -> Iterator[slice]:
+    step = max(1, _BLOCK_VALUES // other_side)
+    return (slice(first, first + step) for first in range(0, length, step))
+
+
+def _balanced_sample(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    weights = balanced_weights(labels[rows])
+    chosen = np.random.default_rng(0).choice(rows, _MAX_GRAM_SIZE, False, weights / weights.sum())
+    return np.sort(chosen)

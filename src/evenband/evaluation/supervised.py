@@ -1,0 +1,164 @@
+"""Training by gradient on labels: fine-tuning, and the probes of FAME's appendices E and G."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from evenband.data.batches import Shuffler
+from evenband.data.windows import Montage, Windows
+from evenband.evaluation.calibration import balanced_weights, calibrate
+from evenband.evaluation.decoder import Decoder
+from evenband.evaluation.features import extract
+from evenband.evaluation.readout import Pooling, Readout, ReadoutSettings
+from evenband.models.encoder import Encoder
+from evenband.progress import progress
+from evenband.training.loop import Schedule, make_optimizer, train
+from evenband.training.runtime import Runtime
+
+
+class Supervision(Schedule):
+    """The defaults are those of fine-tuning."""
+
+    epochs: float = Field(15, gt=0)
+    batch_size: int = Field(32, gt=0)
+    learning_rate: float = Field(3e-4, gt=0)
+    pooling: Pooling = "flatten"
+    layer_norm: bool = True
+    dropout: float = Field(0.1, ge=0, lt=1)
+    balance: bool = True  # weigh the classes equally
+    label_smoothing: float = Field(0.0, ge=0, lt=1)
+
+    def readout(self, n_features: int, n_classes: int) -> Readout:
+        return Readout(
+            ReadoutSettings(
+                n_features=n_features,
+                n_classes=n_classes,
+                **self.model_dump(include={"pooling", "layer_norm", "dropout"}),
+            )
+        )
+
+
+_APPENDIX_G = Supervision(
+    epochs=10,
+    batch_size=64,
+    learning_rate=1e-3,
+    warmup=0,
+    betas=(0.9, 0.999),
+    weight_decay=1e-3,
+    clip=0,
+    balance=False,
+)
+PAPER_PROBES = {
+    "paper-50m": _APPENDIX_G.model_copy(update={"layer_norm": False, "dropout": 0.0}),
+    "paper-1b": _APPENDIX_G,
+}
+
+
+class Examples(NamedTuple):
+    """Rows to learn from and rows to choose the epoch on, with every row's class number."""
+
+    labels: np.ndarray
+    train: np.ndarray
+    validation: np.ndarray
+
+
+class Outcome(NamedTuple):
+    error: float  # on held-out rows; comparable between fits of one kind
+    chosen: dict[str, Any]
+
+
+def fit_head(
+    features: np.ndarray, examples: Examples, settings: Supervision, runtime: Runtime, seed: int
+) -> tuple[Readout, Outcome]:
+    """A readout trained on cached features."""
+    with runtime.seeded(seed):
+        readout = settings.readout(features.shape[1], examples.labels.max() + 1).to(runtime.device)
+
+    def logits(rows: np.ndarray) -> Tensor:
+        return readout(runtime.tensor(features[rows]))
+
+    return readout, _best_epoch(readout, readout, logits, examples, settings, runtime, seed)
+
+
+def finetune(
+    encoder: Encoder,
+    windows: Windows,
+    channels: Montage,
+    examples: Examples,
+    settings: Supervision,
+    runtime: Runtime,
+    seed: int,
+) -> tuple[Decoder, Outcome]:
+    """A copy of `encoder`, trained together with a new readout."""
+    first = windows[examples.train[:1]]
+    (features,) = extract(encoder, first, channels.ch_names, [settings.pooling], runtime).values()
+    with runtime.seeded(seed):
+        readout = settings.readout(features.shape[1], len(windows.classes))
+    # A random readout would push noise into the pretrained weights in the first steps.
+    nn.init.zeros_(readout.linear.weight)
+    decoder = Decoder(copy.deepcopy(encoder), readout, channels, windows.classes, windows.n_times)
+    decoder.to(runtime.device)
+    montages = windows.table["montage"].to_numpy()
+
+    def logits(rows: np.ndarray) -> Tensor:
+        parts = []
+        for montage in np.unique(montages[rows]):
+            signal = runtime.tensor(windows.read(rows[montages[rows] == montage]))
+            parts.append(decoder.logits(signal, windows.montages[montage]))
+        return torch.cat(parts)[np.argsort(np.argsort(montages[rows], kind="stable"))]
+
+    return decoder, _best_epoch(decoder, readout, logits, examples, settings, runtime, seed)
+
+
+def _best_epoch(
+    module: nn.Module,
+    readout: Readout,
+    logits: Callable[[np.ndarray], Tensor],
+    examples: Examples,
+    settings: Supervision,
+    runtime: Runtime,
+    seed: int,
+) -> Outcome:
+    """Train `module`, leave it at its best validation balanced accuracy, and calibrate it there."""
+    labels, train_rows, validation = examples
+    weights = np.ones(len(labels), np.float32)
+    if settings.balance:
+        weights[train_rows] = balanced_weights(labels[train_rows])
+    shuffler = Shuffler(len(train_rows), settings.batch_size, seed)
+    steps, epoch = range(settings.steps or shuffler.steps_in(settings.epochs)), shuffler.steps_in(1)
+
+    def losses_at(step: int) -> dict[str, Tensor]:
+        rows = train_rows[shuffler(step)]
+        truth, smoothing = runtime.tensor(labels[rows]), settings.label_smoothing
+        each = F.cross_entropy(logits(rows), truth, reduction="none", label_smoothing=smoothing)
+        return {"loss": (each * runtime.tensor(weights[rows])).mean()}
+
+    @torch.no_grad()
+    def validate() -> tuple[float, float, float]:
+        module.eval()
+        parts = np.array_split(validation, math.ceil(len(validation) / settings.batch_size))
+        with runtime.autocast():
+            scores = torch.cat([logits(rows) for rows in parts]).cpu().numpy()
+        truth = labels[validation]
+        error = np.average(scores.argmax(1) != truth, weights=balanced_weights(truth))
+        sharpness, loss = calibrate(scores, truth)
+        return float(error), loss, sharpness  # the loss settles ties
+
+    best, best_step, best_state = (math.inf, math.inf, 1.0), 0, {}
+    optimizer = make_optimizer(module, settings)
+    with progress("Training on labels", len(steps)) as advance:
+        for record in train(module, losses_at, optimizer, settings, steps, runtime, seed):
+            step = int(record["step"])
+            if (step % epoch == 0 or step == len(steps)) and (result := validate()) < best:
+                best, best_step, best_state = result, step, copy.deepcopy(module.state_dict())
+            advance(f"loss {record['loss']:.3f}")
+    module.eval().load_state_dict(best_state)
+    readout.sharpness.fill_(best[2])
+    return Outcome(best[0], {"epoch": round(best_step / epoch, 1)})
