@@ -10,7 +10,7 @@ Settings = TypeVar("Settings", bound=pydantic.BaseModel)
 
 
 class EvenbandError(ValueError):
-    """A mistake that the user can mend. The message gives the thing, the cause and the next step."""
+    """A mistake that the user can mend. The message gives the thing, cause and next step."""
 
 
 def validated(settings: type[Settings], values: object, source: object) -> Settings:

@@ -68,7 +68,7 @@ def claim_folder(
     """Make `folder` safe for the files matching the glob patterns `writes`.
 
     A ledger in the folder remembers who wrote what. The same `request` finds its files still
-    there, and so can resume. Another one needs `overwrite`, which removes only what the ledger lists.
+    there, and so can resume. Another needs `overwrite`, which removes only what the ledger lists.
     """
     if folder.exists() and not folder.is_dir():
         raise EvenbandError(f"{folder} is a file, but the results need a folder. Change --out.")

@@ -110,8 +110,9 @@ class Evaluation:
     def refuse_overlap(self, models: Sequence[Model]) -> None:
         for model in models:
             if seen := self.overlap(model):
+                groups = counted(len(seen), f"test {self.folds[0].unit}")
                 raise EvenbandError(
-                    f"{model.name} was pretrained on {counted(len(seen), 'test ' + self.folds[0].unit)} "
+                    f"{model.name} was pretrained on {groups} "
                     f"({listed(seen, 5)}), so its score could be inflated. Give the recipe, as in "
                     "--model fame-tiny, to pretrain inside each fold; or pass --allow-overlap, "
                     "which marks every output."
@@ -137,7 +138,9 @@ class Evaluation:
         say(f"Scoring {model.name}" + (f", seed {seed}" if seed != self.job.seed else ""))
         job, table, frames = replace(self.job, seed=seed), self.windows.table, []
         about: dict[str, Any] = {"chosen": [], "remarks": []}
-        for number, (fold, fitted) in enumerate(zip(self.folds, self.fits(model, job), strict=True)):
+        for number, (fold, fitted) in enumerate(
+            zip(self.folds, self.fits(model, job), strict=True)
+        ):
             tested, encoder = table.iloc[fold.rows(table, "test")], fitted.decoder.encoder
             frame = prediction_table(tested, fitted.test_logits, self.windows.classes)
             frames.append(frame.assign(model=model.name, fold=number, seed=seed))

@@ -93,7 +93,9 @@ class Job:
         }
 
 
-def training_flags(steps: int | None, epochs: float | None, batch_size: int | None) -> dict[str, Any]:
+def training_flags(
+    steps: int | None, epochs: float | None, batch_size: int | None
+) -> dict[str, Any]:
     if steps is not None and epochs is not None:
         raise EvenbandError("--steps and --epochs both set the length of training. Give one.")
     return {"steps": steps, "epochs": epochs, "batch_size": batch_size}

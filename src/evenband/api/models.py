@@ -82,7 +82,9 @@ class Model(ABC):
         for encoder, traits in self.versions(context):
             wanted = range(1, encoder.depth + 1) if layers == "all" else layers
             if wanted and encoder.depth:
-                candidates += [Candidate(encoder.at_layer(n), {**traits, "layer": n}) for n in wanted]
+                candidates += [
+                    Candidate(encoder.at_layer(n), {**traits, "layer": n}) for n in wanted
+                ]
             else:
                 candidates.append(Candidate(encoder, traits))
         return candidates
@@ -128,7 +130,9 @@ class Stored(Model):
     def versions(self, context: Context) -> list[Candidate]:
         if not context.job.config.select.checkpoints:
             return super().versions(context)
-        return [Candidate(kept.encoder(), {"step": kept.step}) for kept in self.checkpoint.snapshots()]
+        return [
+            Candidate(kept.encoder(), {"step": kept.step}) for kept in self.checkpoint.snapshots()
+        ]
 
     def twin(self) -> Model:
         config = self.checkpoint.config
@@ -154,7 +158,7 @@ class Untrained(Model):
 
 @dataclass(frozen=True)
 class ToPretrain(Model):
-    """A recipe. It is pretrained on the data at hand, less the test group, and kept in the cache."""
+    """A recipe. It is pretrained on the data at hand, less the test group, and cached."""
 
     recipe: Recipe
 
@@ -178,8 +182,8 @@ class ToPretrain(Model):
         job, corpus, fold = context.job, context.corpus, context.fold
         if corpus is None:
             raise EvenbandError(
-                f"{self.name} is a recipe, and no weights ship with it. Run `evenband pretrain DATA "
-                f"--model {self.name} --out DIR` and give DIR, or use random:{self.name}."
+                f"{self.name} is a recipe, and no weights ship with it. Run `evenband pretrain "
+                f"DATA --model {self.name} --out DIR` and give DIR, or use random:{self.name}."
             )
         allowed = outside_test(corpus, fold) if fold else np.ones(len(corpus.recordings), bool)
         recipe = fitted_window(self.recipe, [corpus])
@@ -202,7 +206,10 @@ class Given(Model):
     instance: Encoder
 
     def identity(self) -> Any:
-        return [self.name, [float(value.double().sum()) for value in self.instance.state_dict().values()]]
+        return [
+            self.name,
+            [float(value.double().sum()) for value in self.instance.state_dict().values()],
+        ]
 
     @property
     def trained_on(self) -> Sequence[Mapping[str, Any]]:
@@ -246,7 +253,9 @@ def resolve_model(model: Any, job: Job) -> Model:
 
 def resolve_models(models: Any, job: Job) -> list[Model]:
     """One model or several, each followed by its untrained twin, and each name once."""
-    given = [resolve_model(m, job) for m in (models if isinstance(models, list | tuple) else [models])]
+    given = [
+        resolve_model(m, job) for m in (models if isinstance(models, list | tuple) else [models])
+    ]
     by_name: dict[str, Model] = {}
     for model in given:
         if model.name in by_name and by_name[model.name].identity() != model.identity():
@@ -260,7 +269,9 @@ def _download(repository: str) -> Path:
     hub = require("huggingface_hub", "hub")
     name, _, revision = repository.partition("@")
     try:
-        folder = hub.snapshot_download(name, revision=revision or None, allow_patterns=[CONFIG, WEIGHTS])
+        folder = hub.snapshot_download(
+            name, revision=revision or None, allow_patterns=[CONFIG, WEIGHTS]
+        )
     except Exception as error:
         raise EvenbandError(
             f"hf:{repository} could not be downloaded ({str(error).splitlines()[0]}). Check the "

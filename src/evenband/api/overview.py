@@ -25,7 +25,8 @@ def write_overview(
     for number, corpus in enumerate(corpora, 1):
         summary = corpus.summary()
         summary["notes"] = [
-            {"note": note["note"], "n_recordings": len(note["recordings"])} for note in summary["notes"]
+            {"note": note["note"], "n_recordings": len(note["recordings"])}
+            for note in summary["notes"]
         ]
         if not named:
             summary |= {"name": f"dataset {number}", "not_in_table": [], "left_out_by_pattern": []}

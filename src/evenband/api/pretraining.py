@@ -48,7 +48,9 @@ def pretrain(
     corpora = open_corpora(datas, **task_keys)
     run = plan_pretraining(recipe, corpora, job)
     folder = Path(out).expanduser()
-    claim_folder(folder, job.request("pretrain", *corpora) | {"model": model}, PRETRAIN_FILES, overwrite)
+    claim_folder(
+        folder, job.request("pretrain", *corpora) | {"model": model}, PRETRAIN_FILES, overwrite
+    )
     write_overview(folder, corpora, named=False)
     run.run(folder, f"Pretraining {model}", save_every)
     write_report(folder, PRETRAIN_FILES)
@@ -59,5 +61,5 @@ def plan_pretraining(recipe: Recipe, corpora: Sequence[Corpus], job: Job) -> Pre
     allowed = outside_fixed_tests(corpora)
     for corpus, mask in zip(corpora, allowed, strict=True):
         if not mask.all():
-            say(f"{corpus.name}: leaving out {counted(int((~mask).sum()), 'recording')} for testing.")
+            say(f"{corpus.name}: {counted(int((~mask).sum()), 'recording')} kept for testing.")
     return Pretraining(fitted_window(recipe, corpora), corpora, allowed, job.runtime, job.seed)

@@ -41,7 +41,9 @@ def run(
     each fold, for a score that its test subjects had no part in.
     """
     training = training_flags(steps, epochs, batch_size)
-    job = Job.make(seed, device, precision, config, training=training, window=task_keys.get("window"))
+    job = Job.make(
+        seed, device, precision, config, training=training, window=task_keys.get("window")
+    )
     recipe = job.recipe(model)
     corpus = open_corpus(data, **task_keys)
     # Both are planned before any training, so that a mistake shows at once.

@@ -37,7 +37,7 @@ class Group(Generic[Array]):
 
 
 class Shuffler:
-    """Which items each step takes: a fresh order every epoch, decided by the seed and step alone."""
+    """Which items each step takes: a fresh order every epoch, from the seed and step alone."""
 
     def __init__(self, n_items: int, batch_size: int, seed: int) -> None:
         self.n_items = n_items

@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from evenband.data.names import counted, listed, match_names, natural_key
+from evenband.data.names import listed, match_names, natural_key
 from evenband.data.task import SplitLists, Task
 from evenband.errors import EvenbandError
 from evenband.progress import say
@@ -62,9 +62,7 @@ def make_folds(table: pd.DataFrame, task: Task) -> list[Fold]:
     else:
         hands = _deal(table, unit, task.folds)
         if len(hands) < task.folds:
-            say(
-                f"Using {len(hands)} folds, not {task.folds}: there are {counted(len(hands), unit)}."
-            )
+            say(f"Using {len(hands)} folds, not {task.folds}: one for each {unit}.")
         everyone = _names(table[unit])
         folds = [Fold(unit, _without(everyone, hand), test=hand) for hand in hands]
     for fold in folds:

@@ -1,4 +1,4 @@
-"""Pretraining windows. Only the clean spans are listed, so memory does not grow with their hours."""
+"""Pretraining windows. Only clean spans are listed, so memory does not grow with their hours."""
 
 from collections.abc import Sequence
 from typing import Self

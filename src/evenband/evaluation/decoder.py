@@ -9,13 +9,12 @@ from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from evenband.data.windows import Montage, Windows
-from evenband.errors import validated
+from evenband.errors import EvenbandError, validated
 from evenband.evaluation.readout import Readout, ReadoutSettings, pool
 from evenband.models.channels import Positions, montage_of, restricted
 from evenband.models.checkpoint import WEIGHTS, load_strictly, save_tensors
 from evenband.models.encoder import Encoder
 from evenband.models.registry import build_encoder, describe
-from evenband.errors import EvenbandError
 from evenband.storage import read_versioned, write_json
 from evenband.training.inference import infer
 from evenband.training.runtime import Runtime

@@ -44,7 +44,9 @@ def extract(
 def _allocated(widths: dict[Pooling, int], n_windows: int) -> dict[Pooling, np.ndarray]:
     distinct = {width: pooling for pooling, width in reversed(widths.items())}
     return {
-        pooling: np.empty((n_windows, width), "f4" if n_windows * width <= _MAX_FP32_VALUES else "f2")
+        pooling: np.empty(
+            (n_windows, width), "f4" if n_windows * width <= _MAX_FP32_VALUES else "f2"
+        )
         for width, pooling in distinct.items()
         if n_windows * width <= _MAX_VALUES or width == min(distinct)
     }

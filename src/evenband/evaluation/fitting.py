@@ -126,7 +126,9 @@ class Fitter:
     def ridge(self, features: Mapping[Pooling, np.ndarray], fold: Fold) -> tuple[Readout, Outcome]:
         table = self.windows.table
         train, held_out = fold.rows(table, "train"), selection_splits(table, fold)
-        fits = {p: fit_ridge(values, self.labels, train, held_out) for p, values in features.items()}
+        fits = {
+            p: fit_ridge(values, self.labels, train, held_out) for p, values in features.items()
+        }
         pooling, fit = min(fits.items(), key=lambda item: item[1].loss)
         n_classes, n_features = fit.weight.shape
         with CPU.seeded(0):
@@ -146,4 +148,6 @@ class Fitter:
         table = self.windows.table
         fold = fold.with_validation(table)
         validation = selection_splits(table, fold)[-1]
-        return Examples(self.labels, np.setdiff1d(fold.rows(table, "train"), validation), validation)
+        return Examples(
+            self.labels, np.setdiff1d(fold.rows(table, "train"), validation), validation
+        )

@@ -112,7 +112,9 @@ def paired_difference(first: pd.DataFrame, second: pd.DataFrame) -> dict[str, An
 def _score_of_one_seed(predictions: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
     from sklearn.metrics import average_precision_score, roc_auc_score
 
-    truth, predicted = (pd.Index(classes).get_indexer(predictions[c]) for c in ("label", "prediction"))
+    truth, predicted = (
+        pd.Index(classes).get_indexer(predictions[c]) for c in ("label", "prediction")
+    )
     confusion = np.zeros((len(classes),) * 2, int)
     np.add.at(confusion, (truth, predicted), 1)
     probabilities = predictions[probability_columns(classes)].to_numpy()

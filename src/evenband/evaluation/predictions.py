@@ -15,7 +15,9 @@ from evenband.storage import atomic
 _FORMULA = re.compile(r"^(?![-+]?\d+(?:\.\d+)?$)(?=\s*[=+\-@]|[\t\r])")
 
 
-def prediction_table(table: pd.DataFrame, logits: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
+def prediction_table(
+    table: pd.DataFrame, logits: np.ndarray, classes: Sequence[str]
+) -> pd.DataFrame:
     """A row for each row of a windows' `table`."""
     known = table[["recording", "subject", "onset", "label"]].reset_index(drop=True)
     known["prediction"] = np.asarray(classes, object)[logits.argmax(1)]

@@ -54,7 +54,9 @@ def fit_ridge(
     scores = np.concatenate([system.predict(trains & ~out, out, penalties) for out in outs], axis=1)
     order = np.concatenate([np.flatnonzero(out) for out in outs])
     scores /= design.root_weights[order, None]
-    sharpnesses, losses = zip(*(calibrate(each, labels[rows[order]]) for each in scores), strict=True)
+    sharpnesses, losses = zip(
+        *(calibrate(each, labels[rows[order]]) for each in scores), strict=True
+    )
     best = int(np.argmin(losses))
     coefficients = system.coefficients(trains, penalties[best])
     weight, bias = coefficients[:-1].T * design.gain, coefficients[-1] * _INTERCEPT

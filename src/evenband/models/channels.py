@@ -94,7 +94,7 @@ def usual_channels(windows: Windows) -> Montage:
         count * np.isin(every.ch_names, windows.montages[index].ch_names)
         for index, count in counts.items()
     )
-    return restricted(every, present >= min(len(windows) / 2, np.max(present)))
+    return restricted(every, list(np.asarray(present) >= min(len(windows) / 2, np.max(present))))
 
 
 @lru_cache(maxsize=1024)

@@ -112,7 +112,7 @@ class TangentSpace(Encoder):
         return [f"Missing and estimated from the others: {', '.join(absent)}."] if absent else []
 
     def regression(self, present: list[int]) -> Tensor:
-        """`(n_matrices, n_channels, n_present)`: each channel's best estimate from those present."""
+        """`(n_matrices, n_channels, n_present)`: each channel's estimate from those present."""
         known = self.typical[:, present]
         return torch.linalg.solve(known[:, :, present], known).mT
 

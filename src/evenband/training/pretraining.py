@@ -90,7 +90,7 @@ class Pretraining:
         self.optimizer = make_optimizer(self.objective, schedule)
 
     def run(self, folder: Path, title: str, save_every: int | None = None) -> Checkpoint:
-        """Train, or go on from what `folder` holds. `save_every` also keeps those steps' weights."""
+        """Train, or go on from what `folder` holds. `save_every` keeps those steps' weights."""
         if checkpoint.saved_step(folder / WEIGHTS) == self.n_steps:
             return Checkpoint(folder)
         start = restore_state(folder, self.objective, self.optimizer)

@@ -40,7 +40,7 @@ class Runtime:
 
     @contextmanager
     def seeded(self, *entropy: int) -> Iterator[None]:
-        """Random numbers that follow from `entropy` alone. The caller's own are left as they were."""
+        """Random numbers that follow from `entropy` alone. The caller's own are untouched."""
         seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
         accelerators = [] if self.device.type == "cpu" else [self.device]
         with torch.random.fork_rng(accelerators, device_type=self.device.type):
