@@ -8,6 +8,7 @@ from evenband.models.classical import BandPower, Riemann, Spectrum, Xdawn
 from evenband.models.encoder import Encoder, Settings
 from evenband.models.fame import FameEncoder
 from evenband.models.mlp import MlpEncoder
+from evenband.models.outside import ADAPTERS
 
 _CLASSES: list[type[Encoder]] = [
     FameEncoder,
@@ -16,6 +17,7 @@ _CLASSES: list[type[Encoder]] = [
     Spectrum,
     Riemann,
     Xdawn,
+    *ADAPTERS,
 ]
 ENCODERS = {encoder.kind: encoder for encoder in _CLASSES}
 BASELINES = ("bandpower", "spectrum", "riemann", "xdawn")
