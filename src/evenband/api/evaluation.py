@@ -16,7 +16,7 @@ from evenband.data.cutting import labelled_windows
 from evenband.data.names import counted, listed
 from evenband.data.opening import open_corpus
 from evenband.data.provenance import overlap
-from evenband.data.splits import Fold, make_folds, unit_of
+from evenband.data.splits import Fold, final_fold, make_folds, unit_of
 from evenband.data.windows import Windows
 from evenband.errors import EvenbandError
 from evenband.evaluation.fitting import Fitted, Fitter, Mode
@@ -132,6 +132,12 @@ class Evaluation:
         for number, fold in enumerate(self.folds, 1):
             in_fold = replace(context, fold=fold, title=f", fold {number} of {len(self.folds)}")
             yield from fitter.fit(shared or model.candidates(in_fold), [fold])
+
+    def final(self, model: Model) -> Fitted:
+        """The decoder to use: fitted as in each fold, but on everyone."""
+        context = Context(self.job, self.corpus, title=", on all data")
+        everyone = final_fold(self.windows.table, self.corpus.task)
+        return self.fitter(self.job).fit(model.candidates(context), [everyone])[0]
 
     def predictions(self, model: Model, seed: int) -> pd.DataFrame:
         """Each test window's prediction. `attrs` has the mode, and what each fold chose."""

@@ -71,6 +71,8 @@ class Fitter:
 
     def mode_of(self, encoder: Encoder) -> Mode:
         """Classical features have nothing to tune, so they are probed in either mode."""
+        if encoder.supervised:
+            return "finetune"
         return self.mode if encoder.is_trainable else "probe"
 
     def shares_features(self, encoder: Encoder) -> bool:

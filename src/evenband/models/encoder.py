@@ -55,6 +55,8 @@ class Encoder(nn.Module, ABC):
     """Whether features depend on `fit`, and so cannot be shared between folds."""
     needs_cpu: ClassVar[bool] = False
     """Whether it runs on the CPU in full precision, whatever device is chosen."""
+    supervised: ClassVar[bool] = False
+    """Whether it starts untrained and learns from labels, and so is trained in either mode."""
     finetuning: ClassVar[dict[str, Any]] = {}
     """Fine-tuning settings that suit it better than the general defaults."""
 
