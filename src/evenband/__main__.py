@@ -1,0 +1,3 @@
+from evenband.cli import main
+
+main()

@@ -1,0 +1,119 @@
+"""Results as plain text on standard output."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from evenband.data.names import counted, listed
+
+REPORT = "report.html"
+_MOST_RECORDINGS = 40
+
+
+def line(text: str = "") -> None:
+    if os.environ.get("RANK", "0") == "0":  # under torchrun, one process speaks for all
+        print(text)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    cells = [[("" if cell is None else str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        line("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def written(**paths: Path | str) -> None:
+    for what, path in paths.items():
+        line(f"{what}: {path}")
+
+
+def corpus(summary: Mapping[str, Any]) -> None:
+    people = f" of {counted(summary['n_subjects'], 'subject')}" if summary["n_subjects"] else ""
+    skipped = f"; {len(summary['skipped']):,} skipped" if summary["skipped"] else ""
+    line(
+        f"{counted(summary['n_recordings'], 'recording')}{people}, {summary['hours']:,.2f} hours, "
+        f"{counted(len(summary['channels']), 'channel')}{skipped}."
+    )
+
+
+def inspection(found: Mapping[str, Any]) -> None:
+    summary = found["summary"]
+    usable = [file for file in found["recordings"] if file["status"] == "ok"]
+    rows = [
+        [
+            *(file["path"], file["subject"], file["label"]),
+            *(f"{file['sfreq']:g}", f"{file['duration']:,.1f}", len(file["channels"])),
+        ]
+        for file in usable[:_MOST_RECORDINGS]
+    ]
+    if rows:
+        table(["recording", "subject", "label", "Hz", "seconds", "channels"], rows)
+        if len(usable) > len(rows):
+            line(f"... and {len(usable) - len(rows):,} more; --json lists them all.")
+        line()
+    corpus(summary)
+    if usable:
+        line(f"Channels: {listed(summary['channels'], 130)}")
+    for item in summary["dropped"]:
+        where = counted(item["n_recordings"], "recording")
+        line(f"Dropped {item['channel']} in {where}: {item['reason']}")
+    if summary["events"]:
+        line(f"Events: {_counts(summary['events'])}")
+    for note in summary["notes"]:
+        if note["recordings"]:  # the others are among the remarks
+            line(f"{listed(note['recordings'], 2)}: {note['note']}")
+    for file in summary["skipped"]:
+        line(f"Skipped {file['recording']}: {file['reason']}")
+    for remark in found["remarks"]:
+        if not remark.startswith("Skipped"):
+            line(remark)
+    for dataset in summary["datasets"]:
+        if dataset["problem"]:
+            line(dataset["problem"])
+        for what, counts in (dataset["windows"] or {}).items():
+            if isinstance(counts, Mapping) and any(counts.values()):
+                line(f"{what.replace('_', ' ').capitalize()}: {_counts(counts)}")
+
+
+def scores(results: Mapping[str, Any]) -> None:
+    ranked = sorted(results["results"], key=lambda result: -result["balanced_accuracy"])
+    rows = [
+        [
+            result["model"] + " *" * result["overlap"],
+            f"{result['balanced_accuracy']:.3f}",
+            "{:.3f} to {:.3f}".format(*result["ci"]) if "ci_over" in result else "",
+            f"{result['auroc']:.3f}",
+        ]
+        for result in ranked
+    ]
+    table(["model", "balanced accuracy", "95% interval", "AUROC"], rows)
+    if any(result["overlap"] for result in ranked):
+        line("* Pretrained on test data, so the score may be inflated.")
+    line()
+
+
+def audit(found: Mapping[str, Any]) -> None:
+    for encoder in found["encoders"]:
+        line(encoder["name"])
+        for target in ("waveform", "power"):
+            line(f"  {target}: {encoder[target]['verdict']}")
+    line()
+
+
+def run(outcome: Mapping[str, Any]) -> None:
+    if "audit" in outcome:
+        audit(outcome["audit"])
+    if "results" in outcome:
+        scores(outcome)
+    written(Checkpoint=outcome["checkpoint"], Report=outcome["report"])
+
+
+def predictions(rows: Any) -> None:
+    counts = _counts(rows["prediction"].value_counts().to_dict())
+    recordings = counted(rows["recording"].nunique(), "recording")
+    line(f"{counted(len(rows), 'window')} of {recordings}: {counts}")
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return listed((f"{name} ({count:,})" for name, count in counts.items()), 30)
