@@ -1,5 +1,6 @@
 """What every encoder offers, be it a transformer, an outside model or a classical feature."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
@@ -57,6 +58,8 @@ class Encoder(nn.Module, ABC):
     """Whether it runs on the CPU in full precision, whatever device is chosen."""
     supervised: ClassVar[bool] = False
     """Whether it starts untrained and learns from labels, and so is trained in either mode."""
+    downstream_keys: ClassVar[frozenset[str]] = frozenset()
+    """The settings that say how it is used, and so can change after pretraining."""
     finetuning: ClassVar[dict[str, Any]] = {}
     """Fine-tuning settings that suit it better than the general defaults."""
 
@@ -80,6 +83,14 @@ class Encoder(nn.Module, ABC):
     def fit(self, train: Windows) -> Self:
         """A copy adapted to the training windows."""
         return self
+
+    def for_task(self, process: str | None, settings: Mapping[str, Any]) -> Self:
+        """This encoder as a task of that `process` uses it. `settings` is the `[encoder]` table."""
+        return self
+
+    def for_finetuning(self) -> Self:
+        """A copy whose weights may be changed."""
+        return copy.deepcopy(self)
 
     def at_layer(self, layer: int) -> Self:
         """An encoder with the same weights that is read after `layer`, counted from 1."""
