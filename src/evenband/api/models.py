@@ -1,254 +1,42 @@
 """What a MODEL string stands for."""
 
+import difflib
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from filelock import FileLock
-
 from evenband.api.job import Job
-from evenband.data.corpus import Corpus
-from evenband.data.provenance import outside_test
-from evenband.data.splits import Fold
-from evenband.data.store import cache_folder
-from evenband.data.windows import Montage
-from evenband.errors import EvenbandError, require
-from evenband.evaluation.fitting import Candidate
-from evenband.models.channels import ten_five, union
+from evenband.api.model_kinds import Context, Described, Given, Model, Stored, ToPretrain
+from evenband.errors import EvenbandError
+from evenband.evaluation.decoder import DESCRIPTION
 from evenband.models.checkpoint import CONFIG, WEIGHTS, Checkpoint
 from evenband.models.encoder import Encoder
-from evenband.models.registry import BASELINES, build_encoder
+from evenband.models.hub import download
+from evenband.models.registry import BASELINES
+from evenband.models.wrapped import Wrapped
 from evenband.progress import say
-from evenband.storage import digest
-from evenband.training.pretraining import Pretraining, fitted_window
-from evenband.training.recipes import RECIPES, Recipe
-from evenband.training.resume import STATE
-from evenband.training.runtime import CPU
-from evenband.version import __version__
+from evenband.training.recipes import RECIPES
 
-
-@dataclass(frozen=True)
-class Context:
-    """The data that a model is wanted for, and the fold whose test group it must not see."""
-
-    job: Job
-    corpus: Corpus | None = None
-    fold: Fold | None = None
-    title: str = ""
-
-    @property
-    def channels(self) -> Montage | None:
-        return union(self.corpus.montages) if self.corpus else None
-
-
-@dataclass(frozen=True)
-class Model(ABC):
-    name: str
-
-    @abstractmethod
-    def encoder(self, context: Context) -> Encoder: ...
-
-    @property
-    def depends_on_fold(self) -> bool:
-        return False
-
-    @property
-    def trained_on(self) -> Sequence[Mapping[str, Any]]:
-        return []
-
-    @property
-    def role(self) -> str:
-        """`encoder`, or the kind of control: `twin` or `baseline`."""
-        return "encoder"
-
-    def twin(self) -> "Model | None":
-        """The same network before any training."""
-        return None
-
-    def identity(self) -> Any:
-        """What makes it this model, beside the job's configuration."""
-        return self.name
-
-    def versions(self, context: Context) -> list[Candidate]:
-        return [Candidate(self.encoder(context))]
-
-    def candidates(self, context: Context) -> list[Candidate]:
-        """Each checkpoint and layer that the job's `[select]` asks for."""
-        layers, candidates = context.job.config.select.layers, []
-        for encoder, traits in self.versions(context):
-            wanted = range(1, encoder.depth + 1) if layers == "all" else layers
-            if wanted and encoder.depth:
-                candidates += [
-                    Candidate(encoder.at_layer(n), {**traits, "layer": n}) for n in wanted
-                ]
-            else:
-                candidates.append(Candidate(encoder, traits))
-        return candidates
-
-
-@dataclass(frozen=True)
-class Described(Model):
-    """Built afresh from an encoder's description."""
-
-    description: Mapping[str, Any]
-    kind_of_control: str
-    seed: int | None = None
-
-    @property
-    def role(self) -> str:
-        return self.kind_of_control
-
-    def identity(self) -> Any:
-        return [self.description, self.seed]
-
-    def encoder(self, context: Context) -> Encoder:
-        with CPU.seeded(context.job.seed if self.seed is None else self.seed):
-            return build_encoder(self.description, self.name).eval()
-
-
-@dataclass(frozen=True)
-class Stored(Model):
-    checkpoint: Checkpoint
-
-    @property
-    def trained_on(self) -> Sequence[Mapping[str, Any]]:
-        return self.checkpoint.config["trained_on"]
-
-    def identity(self) -> Any:
-        return self.checkpoint.digest()
-
-    def encoder(self, context: Context) -> Encoder:
-        encoder, config = self.checkpoint.encoder(), self.checkpoint.config
-        if self.checkpoint.step < config["steps"]:
-            say(f"{self.name} is from step {self.checkpoint.step} of {config['steps']}.")
-        return encoder
-
-    def versions(self, context: Context) -> list[Candidate]:
-        if not context.job.config.select.checkpoints:
-            return super().versions(context)
-        return [
-            Candidate(kept.encoder(), {"step": kept.step}) for kept in self.checkpoint.snapshots()
-        ]
-
-    def twin(self) -> Model:
-        config = self.checkpoint.config
-        return Described(f"random:{self.name}", config["encoder"], "twin", config["seed"])
-
-
-@dataclass(frozen=True)
-class Untrained(Model):
-    recipe: Recipe
-
-    @property
-    def role(self) -> str:
-        return "twin"
-
-    def identity(self) -> Any:
-        return [self.recipe.window, self.recipe.encoder]
-
-    def encoder(self, context: Context) -> Encoder:
-        corpus = context.corpus
-        recipe = fitted_window(self.recipe, [corpus]) if corpus else self.recipe
-        return recipe.build_encoder(context.channels or ten_five(), context.job.seed).eval()
-
-
-@dataclass(frozen=True)
-class ToPretrain(Model):
-    """A recipe. It is pretrained on the data at hand, less the test group, and cached."""
-
-    recipe: Recipe
-
-    @property
-    def depends_on_fold(self) -> bool:
-        return True
-
-    def identity(self) -> Any:
-        return self.recipe.model_dump(mode="json")
-
-    def twin(self) -> Model:
-        return Untrained(f"random:{self.name}", self.recipe)
-
-    def encoder(self, context: Context) -> Encoder:
-        return self.pretrained(context).encoder(context)
-
-    def versions(self, context: Context) -> list[Candidate]:
-        return self.pretrained(context).versions(context)
-
-    def pretrained(self, context: Context) -> Stored:
-        job, corpus, fold = context.job, context.corpus, context.fold
-        if corpus is None:
-            raise EvenbandError(
-                f"{self.name} is a recipe, and no weights ship with it. Run `evenband pretrain "
-                f"DATA --model {self.name} --out DIR` and give DIR, or use random:{self.name}."
-            )
-        allowed = outside_test(corpus, fold) if fold else np.ones(len(corpus.recordings), bool)
-        recipe = fitted_window(self.recipe, [corpus])
-        run = Pretraining(recipe, [corpus], [allowed], job.runtime, job.seed)
-        save_every = -(-run.n_steps // 5) if job.config.select.checkpoints else None
-        data = [corpus.fingerprint, corpus.task.process, np.flatnonzero(allowed).tolist()]
-        how = [job.seed, job.runtime.device.type, job.runtime.precision, save_every, __version__]
-        folder = cache_folder() / "pretrained" / digest([recipe.model_dump(mode="json"), data, how])
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):
-            checkpoint = run.run(folder, f"Pretraining {self.name}{context.title}", save_every)
-            (folder / STATE).unlink(missing_ok=True)
-        return Stored(self.name, checkpoint)
-
-
-@dataclass(frozen=True)
-class Given(Model):
-    """An encoder that a Python caller has built."""
-
-    instance: Encoder
-
-    def identity(self) -> Any:
-        return [
-            self.name,
-            [float(value.double().sum()) for value in self.instance.state_dict().values()],
-        ]
-
-    @property
-    def trained_on(self) -> Sequence[Mapping[str, Any]]:
-        return self.instance.trained_on
-
-    def encoder(self, context: Context) -> Encoder:
-        return self.instance
+__all__ = ["Context", "Given", "Model", "Stored", "ToPretrain", "resolve_model", "resolve_models"]
 
 
 def resolve_model(model: Any, job: Job) -> Model:
+    """`model` is a MODEL string, a folder, an encoder, or any other torch module or function."""
     if isinstance(model, Model):
         return model
-    if isinstance(model, Encoder):
-        return Given(type(model).__name__, model)
-    if not isinstance(model, str | os.PathLike):
-        raise EvenbandError(f"A {type(model).__name__} is no model. Give a name or a folder.")
-    name = os.fspath(model)
-    scheme, _, rest = name.partition(":")
-    is_checkpoint = (Path(name).expanduser() / CONFIG).is_file()
     if isinstance(model, str):
-        if name in BASELINES:
-            return Described(name, {"kind": name}, "baseline")
-        if name in RECIPES:
-            if is_checkpoint:
-                say(f"{name} is taken as the recipe. For the folder of that name, write ./{name}.")
-            return ToPretrain(name, job.recipe(name))
-        if scheme == "random":
-            if twin := resolve_model(rest, job).twin():
-                return replace(twin, name=name)
-            raise EvenbandError(f"{rest} has no untrained twin. Put a recipe after `random:`.")
-        if scheme == "hf":
-            return Stored(name, Checkpoint(_download(rest)))
-    if Path(name).expanduser().is_dir():
-        return Stored(name, Checkpoint(Path(name).expanduser()))
-    raise EvenbandError(
-        f"The model {name!r} is not a folder or a known name. Give a checkpoint folder, a recipe "
-        f"({', '.join(RECIPES)}), a baseline ({', '.join(BASELINES)}), random:RECIPE, "
-        "braindecode:CLASS[:WEIGHTS] or hf:OWNER/NAME."
-    )
+        return _named(model, job)
+    if isinstance(model, os.PathLike):
+        return _stored(os.fspath(model), Path(model).expanduser())
+    if not callable(model):
+        raise EvenbandError(
+            f"A {type(model).__name__} is no model. Give a name, a folder, a torch module or a "
+            "function."
+        )
+    encoder = model if isinstance(model, Encoder) else Wrapped(model)
+    return Given(encoder.name if isinstance(encoder, Wrapped) else type(encoder).__name__, encoder)
 
 
 def resolve_models(models: Any, job: Job) -> list[Model]:
@@ -265,16 +53,48 @@ def resolve_models(models: Any, job: Job) -> list[Model]:
     return list(by_name.values())
 
 
-def _download(repository: str) -> Path:
-    hub = require("huggingface_hub", "hub")
-    name, _, revision = repository.partition("@")
-    try:
-        folder = hub.snapshot_download(
-            name, revision=revision or None, allow_patterns=[CONFIG, WEIGHTS]
-        )
-    except Exception as error:
+def _named(name: str, job: Job) -> Model:
+    folder, known = Path(name).expanduser(), name.lower()
+    is_checkpoint = (folder / CONFIG).is_file()
+    if known in (*BASELINES, *RECIPES) and (name == known or not is_checkpoint):
+        if is_checkpoint:
+            say(f"{name} is taken as a name. For the folder of that name, write ./{name}.")
+        if known in BASELINES:
+            return Described(name, {"kind": known}, "baseline")
+        return ToPretrain(name, job.recipe(known))
+    scheme, colon, rest = name.partition(":")
+    match scheme.lower() + colon:
+        case "random:":
+            model = _named(rest, job)
+            if twin := model if model.role == "twin" else model.twin():
+                return replace(twin, name=name)
+            raise EvenbandError(
+                f"{rest} has no untrained twin. Put a recipe or a checkpoint after `random:`."
+            )
+        case "hf:":
+            repository, _, revision = rest.partition("@")
+            return _stored(name, download(repository, [CONFIG, WEIGHTS, DESCRIPTION], revision))
+    return _stored(name, folder)
+
+
+def _stored(name: str, folder: Path) -> Stored:
+    if (folder / DESCRIPTION).is_file() and not (folder / CONFIG).is_file():
+        # Its encoder may have learned from labels, which no overlap check would notice.
         raise EvenbandError(
-            f"hf:{repository} could not be downloaded ({str(error).splitlines()[0]}). Check the "
-            "name and the connection, or download it and give the folder."
-        ) from error
-    return Path(folder)
+            f"{name} is a decoder, but this command takes an encoder. Apply it with `evenband "
+            f"predict DATA --model {name}`, or give the model that it was fitted with."
+        )
+    if name and folder.is_dir():
+        return Stored(name, Checkpoint(folder))
+    names = [*BASELINES, *RECIPES, *(f"random:{recipe}" for recipe in RECIPES)]
+    raise EvenbandError(
+        f"The model {name!r} is not a folder or a known name.{_suggestion(name, names)} Give a "
+        f"checkpoint folder, a recipe ({', '.join(RECIPES)}), a baseline ({', '.join(BASELINES)}), "
+        "random:RECIPE, braindecode:CLASS[:WEIGHTS] or hf:OWNER/NAME."
+    )
+
+
+def _suggestion(name: str, known: Iterable[str]) -> str:
+    spellings = {each.lower(): each for each in known}
+    closest = difflib.get_close_matches(name.lower(), spellings, 1, cutoff=0.7)
+    return f" Did you mean {spellings[closest[0]]}?" if closest else ""
