@@ -99,6 +99,7 @@ class Evaluation:
 
     def with_controls(self, models: Sequence[Model]) -> list[Model]:
         names = ["bandpower", "spectrum", "riemann"] + ["xdawn"] * self.corpus.task.uses_events
+        models = [model.for_windows(self.windows) for model in models]
         given = {model.name for model in models}
         return [*models, *(resolve_model(name, self.job) for name in names if name not in given)]
 

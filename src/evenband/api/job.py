@@ -11,6 +11,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from evenband.api.encoder_table import encoder_table
+from evenband.bias.settings import AuditSettings
 from evenband.data.corpus import Corpus
 from evenband.errors import EvenbandError, validated
 from evenband.evaluation.fitting import ProbeSettings
@@ -42,6 +44,7 @@ class Config(Settings):
     select: Selection = Selection()
     probe: ProbeSettings = ProbeSettings()
     finetune: dict[str, Any] = Field(default_factory=dict)
+    audit: AuditSettings = AuditSettings()
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,9 @@ class Job:
         return cls(Runtime.choose(device, precision), seed, settings)
 
     def recipe(self, name: str) -> Recipe:
-        tables = {"window", "encoder", "objective", "training"}
-        return make_recipe(name, self.config.model_dump(include=tables, exclude_none=True))
+        tables = {"window", "objective", "training"}
+        changes = self.config.model_dump(include=tables, exclude_none=True)
+        return make_recipe(name, changes | {"encoder": encoder_table(self.config.encoder, name)})
 
     def request(self, command: str, *corpora: Corpus) -> dict[str, Any]:
         """What makes two runs the same run. It holds no name or path."""

@@ -1,6 +1,7 @@
 """Keeping test data out of pretraining, and proving it afterwards without storing a name."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,20 @@ def outside_test(corpus: Corpus, fold: Fold) -> np.ndarray:
     return np.array([bool(people) and test.isdisjoint(people) for people in recordings["subjects"]])
 
 
+def outside_test_of(task: Corpus, fold: Fold, other: Corpus) -> np.ndarray:
+    """For each recording of `other`, whether it is certainly not of a test group of `task`."""
+    if other is task:
+        return outside_test(task, fold)
+    tested = task.files["fingerprint"][task.files[fold.unit].isin(fold.test)]
+    allowed = ~other.recordings["fingerprint"].isin(tested).to_numpy()
+    if fold.unit == "subject" and _same_dataset(_signature(task), other):
+        keys = {name_key(name) for name in fold.test}
+        people = other.files["subject"].dropna().unique()
+        spelled_there = tuple(name for name in people if name_key(name) in keys)
+        allowed &= outside_test(other, replace(fold, test=(*fold.test, *spelled_there)))
+    return allowed
+
+
 def outside_fixed_tests(corpora: Sequence[Corpus]) -> list[np.ndarray]:
     """What `pretrain` may use of each corpus: all but the test group of a holdout or listed split.
 
@@ -35,8 +50,7 @@ def outside_fixed_tests(corpora: Sequence[Corpus]) -> list[np.ndarray]:
         table = labelled_windows(corpus).table if corpus.is_labelled else corpus.recordings
         fold = fixed_fold(table, corpus.task)
         for mask, other in zip(allowed, corpora, strict=True):
-            if fold and _same_dataset(_signature(corpus), other):
-                mask &= outside_test(other, fold)
+            mask &= outside_test_of(corpus, fold, other) if fold else True
     return allowed
 
 
