@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import tomllib
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -44,6 +45,20 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise EvenbandError(f"{path} is damaged ({error}). Restore it or make it again.") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise EvenbandError(f"{path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise EvenbandError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise EvenbandError(
+            f'{path} is not valid TOML: {error}. Write a line like key = "value" for each key, '
+            "with / in paths."
+        ) from None
 
 
 def read_versioned(path: Path, kind: str, format_version: int) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from evenband.errors import EvenbandError, validated
 from evenband.evaluation.fitting import ProbeSettings
 from evenband.evaluation.supervised import Supervision
 from evenband.models.encoder import Settings
-from evenband.storage import digest
+from evenband.storage import digest, read_toml
 from evenband.training.recipes import Recipe, make_recipe, merged
 from evenband.training.runtime import Runtime
 from evenband.version import __version__, versions
@@ -103,15 +102,6 @@ def training_flags(
     if steps is not None and epochs is not None:
         raise EvenbandError("--steps and --epochs both set the length of training. Give one.")
     return {"steps": steps, "epochs": epochs, "batch_size": batch_size}
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise EvenbandError(f"{path}: {error.strerror}. Check the path.") from None
-    except ValueError as error:
-        raise EvenbandError(f"{path} is not valid UTF-8 TOML: {error}. Correct it.") from None
 
 
 @contextmanager
