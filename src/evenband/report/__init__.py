@@ -2,9 +2,41 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+from evenband.data.names import listed
+from evenband.report import data, pretraining, provenance, scores
+from evenband.report.page import Section, render
+from evenband.storage import read_json, write_text
 
 REPORT = "report.html"
 
 
 def write_report(folder: Path, files: Sequence[str]) -> Path:
+    """Report on what matches the glob patterns `files`. Anything else in `folder` is ignored."""
+    written = {path for pattern in files for path in folder.glob(pattern)}
+
+    def read(name: str) -> Any:
+        return read_json(folder / name) if folder / name in written else None
+
+    overview, checkpoint, results = read("data.json"), read("config.json"), read("results.json")
+    datasets = overview["datasets"] if overview else []
+    audit = read("audit.json")
+    sections: list[Section] = [data.section(datasets)] if datasets else []
+    if checkpoint:
+        log = folder / "metrics.jsonl"
+        curves = pretraining.read_curves(log, checkpoint["steps"]) if log in written else None
+        sections.append(pretraining.section(checkpoint, curves, read("example.json")))
+    if results:
+        sections += scores.sections(results, is_decoder=folder / "decoder.json" in written)
+    sections.append(data.left_out(datasets))
+    sections.append(provenance.section(datasets, checkpoint, results or audit))
+
+    done = {"pretraining": checkpoint, "evaluation": results, "frequency audit": audit}
+    subtitle = ", ".join(name for name, found in done.items() if found) or "report"
+    if checkpoint and not (results or audit):
+        title = checkpoint["recipe"]["name"]
+    else:
+        title = listed((dataset["name"] for dataset in datasets), 3) or "Results"
+    write_text(folder / REPORT, render(title, subtitle, sections))
     return folder / REPORT

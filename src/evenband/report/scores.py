@@ -1,0 +1,256 @@
+"""What `results.json` holds: scores, confusions, each subject's score and each fold's choices."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evenband.data.names import counted, listed, natural_key
+from evenband.report import verdict
+from evenband.report.page import (
+    COLOURS,
+    INK,
+    MUTED,
+    Block,
+    Bullets,
+    Cell,
+    Group,
+    Paragraph,
+    Section,
+    Table,
+    label,
+    number,
+    plot,
+    span,
+)
+from evenband.report.verdict import Result, marked
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+METRICS = {
+    "balanced_accuracy": "Balanced accuracy",
+    "accuracy": "Accuracy",
+    "kappa": "Kappa",
+    "f1_weighted": "Weighted F1",
+    "f1_macro": "Macro F1",
+    "auroc": "AUROC",
+    "auc_pr": "AUC-PR",
+}
+_ROLES = {
+    "encoder": ("encoder", COLOURS[0]),
+    "twin": ("untrained twin", "#93a1b0"),
+    "baseline": ("classical baseline", COLOURS[1]),
+}
+_MOST_NAMED_CLASSES = 6
+_MOST_DOTS = 150
+_MOST_OPEN_ROWS = 12
+
+
+def sections(content: Mapping[str, Any], is_decoder: bool = False) -> list[Section]:
+    models = verdict.ranked(content)
+    blocks: list[Block] = [
+        Paragraph(_method(content, is_decoder)),
+        _scores(models, 1 / len(content["classes"])),
+        _metrics(content, models),
+        *_per_person(models),
+    ]
+    if remarks := [f"{r['model']}: {text}" for r in models for text in r["remarks"]]:
+        blocks.append(Group("Remarks", [Bullets(remarks)], folded=len(remarks) > _MOST_OPEN_ROWS))
+    blocks += [*_differences(content), *_seeds(content, models), *_folds(content, models)]
+    warnings = verdict.overlap_warning([r["model"] for r in models if r["overlap"]])
+    return [
+        Section("Scores", blocks, verdict.sentences(content), warnings),
+        Section("Confusions", _confusions(models, content["classes"])),
+        _per_group(models, 1 / len(content["classes"])),
+    ]
+
+
+def mean_and_sd(result: Result, metric: str) -> str:
+    spread = f" ± {number(result['sd'][metric])}" if result.get("sd") else ""
+    return number(result[metric]) + spread
+
+
+def _method(content: Mapping[str, Any], is_decoder: bool) -> str:
+    unit, folds, seeds = content["unit"], content["folds"], content["seeds"]
+    how = f"{len(folds)} folds" if len(folds) > 1 else "one split"
+    said = (
+        f"Every score is from {unit}s that the classifier was not fitted on, in {how} by {unit}. "
+        "Balanced accuracy is the mean over classes of the share of windows that were recognised."
+    )
+    if len(seeds) > 1:
+        said += f" Figures are means over {len(seeds)} seeds, ± their standard deviation."
+    if is_decoder:
+        said += " The decoder in this folder was then fitted in the same way on all the data."
+    return said
+
+
+def _name_rows(axes: "Axes", models: Sequence[Result], level: float) -> None:
+    axes.set_yticks(range(len(models)), [label(marked(result)) for result in models])
+    axes.set(ylim=(len(models) - 0.5, -0.6), xlabel="Balanced accuracy")
+    axes.tick_params("y", length=0)
+    axes.grid(False, axis="y")
+    axes.spines["left"].set_visible(False)
+    axes.axvline(level, color=MUTED, lw=1, ls=(0, (3, 3)))
+    axes.text(level, -0.65, "chance", color=MUTED, ha="center", va="bottom")
+
+
+def _role(result: Result) -> tuple[str, str]:
+    return _ROLES.get(result["role"], _ROLES["encoder"])
+
+
+def _scores(models: Sequence[Result], level: float) -> Block:
+    def draw(figure: "Figure") -> None:
+        axes, dots = figure.subplots(), {}
+        for row, result in enumerate(models):
+            (role, colour), score = _role(result), result["balanced_accuracy"]
+            axes.plot(
+                result["ci"], [row, row], color=colour, lw=5, alpha=0.35, solid_capstyle="butt"
+            )
+            (dots[role],) = axes.plot(score, row, "o", color=colour, ms=7.5)
+            text = f"{number(score)}   ({span(result['ci'], 2)})"
+            axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center")
+        _name_rows(axes, models, level)
+        figure.legend(list(dots.values()), list(dots), loc="outside upper right", ncols=3)
+
+    caption = f"Bars are 95% intervals over {models[0]['ci_over']}s."
+    return plot(draw, caption, 1.15 + 0.31 * len(models))
+
+
+def _metrics(content: Mapping[str, Any], models: Sequence[Result]) -> Table:
+    best = {metric: max(result[metric] for result in models) for metric in METRICS}
+    guesses = [result for result in content["results"] if result["role"] == "chance"]
+    tuned = any(result["mode"] != "probe" for result in models)
+    rows = [
+        [
+            marked(result) + f" ({result['mode']})" * (tuned and result not in guesses),
+            *(
+                Cell(mean_and_sd(result, m), len(models) > 1 and result[m] == best[m])
+                for m in METRICS
+            ),
+        ]
+        for result in (*models, *guesses)
+    ]
+    classes = content["classes"]
+    ranking = f"take {classes[1]} as positive" if len(classes) == 2 else "are means over classes"
+    caption = f"Over {counted(models[0]['n_windows'], 'test window')}. AUROC and AUC-PR {ranking}."
+    return Table(["Model", *METRICS.values()], rows, caption)
+
+
+def _per_person(models: Sequence[Result]) -> list[Block]:
+    shown = ("balanced_accuracy", "accuracy", "kappa", "auroc")
+    rows = [
+        [marked(result), *(number(people[metric]) for metric in shown), span(people["ci"])]
+        for result in models
+        if (people := result.get("per_person"))
+    ]
+    header = ["Model", *(METRICS[metric] for metric in shown), "Balanced accuracy, 95% interval"]
+    caption = "Each person has one class, so their windows' probabilities are averaged into one."
+    return [Group("One prediction a person", [Table(header, rows, caption)])] if rows else []
+
+
+def _differences(content: Mapping[str, Any]) -> list[Block]:
+    names = {result["model"]: marked(result) for result in content["results"]}
+    rows = [
+        [
+            *(names[pair["model"]], names[pair["against"]]),
+            Cell(number(pair["difference"], signed=True), strong=pair["ci"][0] > 0),
+            span(pair["ci"], signed=True),
+        ]
+        for pair in content["comparisons"]
+    ]
+    caption = (
+        "Balanced accuracy on the same test windows; bold where the interval excludes zero. "
+        "The intervals are not corrected for the number of pairs."
+    )
+    table = Table(["Model", "Against", "Difference", "95% interval"], rows, caption)
+    return [Group("Paired differences", [table], folded=True)] if rows else []
+
+
+def _seeds(content: Mapping[str, Any], models: Sequence[Result]) -> list[Block]:
+    rows = [
+        [marked(result), *map(number, result["per_seed"]["balanced_accuracy"])]
+        for result in models
+        if "per_seed" in result
+    ]
+    table = Table(["Model", *(f"Seed {seed}" for seed in content["seeds"])], rows)
+    return [Group("Balanced accuracy by seed", [table], folded=True)] if rows else []
+
+
+def _folds(content: Mapping[str, Any], models: Sequence[Result]) -> list[Block]:
+    folds, seeds, unit = content["folds"], content["seeds"], content["unit"]
+    groups = [
+        [
+            str(n),
+            f"{len(fold['train']):,}",
+            listed(fold["validation"], 12),
+            listed(fold["test"], 12),
+        ]
+        for n, fold in enumerate(folds)
+    ]
+    header = ["Fold", f"Training {unit}s", "Validation", "Test"]
+    runs = [(str(seed), str(fold)) for seed in seeds for fold in range(len(folds))]
+    choices = [
+        [marked(result), *run, ", ".join(f"{key} {_short(value)}" for key, value in chosen.items())]
+        for result in models
+        for run, chosen in zip(runs, result["chosen"], strict=False)
+    ]
+    chose = Table(["Model", "Seed", "Fold", "Chosen"], choices, "Chosen without the test group.")
+    return [
+        Group("Who was in each fold", [Table(header, groups)], folded=True),
+        Group("What each fold chose", [chose], folded=True),
+    ]
+
+
+def _short(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _confusions(models: Sequence[Result], classes: Sequence[str]) -> list[Block]:
+    numbered = len(classes) > _MOST_NAMED_CLASSES
+    columns = [str(n) if numbered else label(name, 14) for n, name in enumerate(classes, 1)]
+    rows = [f"{n}. {name}" if numbered else name for n, name in enumerate(classes, 1)]
+    tables: list[Block] = []
+    for result in models:
+        counts = np.array(result["confusion"])
+        shares = counts / counts.sum(1, keepdims=True).clip(1)
+        cells = [[Cell(f"{100 * share:.0f}", shade=share) for share in row] for row in shares]
+        body: list[list[str | Cell]] = [[name, *row] for name, row in zip(rows, cells, strict=True)]
+        folded = numbered and bool(tables)
+        tables.append(Group(label(marked(result)), [Table(["", *columns], body)], folded))
+    explanation = Paragraph(
+        "Each row is a true class, and shows the percentage of its windows that went to each "
+        "predicted class. The diagonal is that class's recall."
+    )
+    return [explanation, Group("", tables, side_by_side=not numbered)]
+
+
+def _per_group(models: Sequence[Result], level: float) -> Section:
+    unit = "recording" if "per_recording" in models[0] else "subject"
+    names = sorted(models[0][f"per_{unit}"], key=natural_key)
+    scores = np.array([[result[f"per_{unit}"][name] for name in names] for result in models])
+
+    def draw(figure: "Figure") -> None:
+        axes = figure.subplots()
+        jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(names))
+        for row, (result, values) in enumerate(zip(models, scores, strict=True)):
+            colour = _role(result)[1]
+            if len(names) <= _MOST_DOTS:
+                axes.plot(values, row + jitter, "o", color=colour, alpha=0.6, mew=0, ms=5.5)
+            else:
+                counts, edges = np.histogram(values, 40, (0, 1))
+                half = 0.42 * counts / counts.max()
+                axes.stairs(row + half, edges, baseline=row - half, fill=True, color=colour)
+            axes.plot([np.median(values)] * 2, [row - 0.32, row + 0.32], color=INK, lw=1.3)
+        _name_rows(axes, models, level)
+        axes.set(xlim=(-0.02, 1.02), xlabel=f"Mean recall over the {unit}'s classes")
+
+    each = f"A dot is one {unit}" if len(names) <= _MOST_DOTS else f"Width counts {unit}s"
+    rows = [[name, *map(number, column)] for name, column in zip(names, scores.T, strict=True)]
+    table = Table([unit.capitalize(), *map(marked, models)], rows)
+    blocks = [
+        plot(draw, f"{each}, and the black line is the median.", 0.9 + 0.36 * len(models)),
+        Group(f"The score of each {unit}", [table], folded=True),
+    ]
+    return Section(f"By {unit}", blocks)

@@ -1,0 +1,102 @@
+"""The scores in a few plain sentences, which claim no more than the intervals allow."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from evenband.data.names import counted
+from evenband.report.page import number, span
+
+Result = Mapping[str, Any]
+
+OVERLAP_MARK = "†"
+_MOST_TWINS = 4
+
+
+def ranked(content: Mapping[str, Any]) -> list[Result]:
+    """The models, best first, without chance."""
+    models = [result for result in content["results"] if result["role"] != "chance"]
+    return sorted(models, key=lambda result: -result["balanced_accuracy"])
+
+
+def marked(result: Result) -> str:
+    return result["model"] + f" {OVERLAP_MARK}" * bool(result["overlap"])
+
+
+def overlap_warning(names: Sequence[str]) -> list[str]:
+    return [
+        f"{OVERLAP_MARK} Pretrained on data that it is tested on, so the score may be inflated: "
+        f"{', '.join(names)}."
+    ][: len(names)]
+
+
+def sentences(content: Mapping[str, Any]) -> list[str]:
+    best, *others = ranked(content)
+    level = 1 / len(content["classes"])
+    score = (
+        f"a balanced accuracy of {number(best['balanced_accuracy'])} on held-out "
+        f"{content['unit']}s (95% interval {span(best['ci'])}; chance is {number(level)})"
+    )
+    said = [
+        f"The best model is {marked(best)}, with {score}."
+        if others
+        else f"{marked(best)} has {score}."
+    ]
+    if all(result["ci"][0] <= level for result in (best, *others)):
+        said.append("No model is clearly above chance." if others else "That may be chance.")
+    if others:
+        said.append(_lead(content, best, others[0]))
+    by_name = {result["model"]: result for result in (best, *others)}
+    pairs = [
+        (r, by_name[twin]) for name, r in by_name.items() if (twin := f"random:{name}") in by_name
+    ]
+    said += [_pretraining(content, *pair) for pair in pairs[:_MOST_TWINS]]
+    if best["ci_over"] != "subject":
+        n_subjects = len(best["per_subject"])
+        have = f"With {counted(n_subjects, 'subject')}" if n_subjects else "With no subject named"
+        said.append(
+            f"{have}, the intervals are over {best['ci_over']}s and say nothing of other people."
+        )
+    return said
+
+
+def difference(content: Mapping[str, Any], first: Result, second: Result) -> list[float] | None:
+    """The interval of how far `first` is ahead of `second`."""
+    for found in content["comparisons"]:
+        pair, (low, high) = (found["model"], found["against"]), found["ci"]
+        if pair == (first["model"], second["model"]):
+            return [low, high]
+        if pair == (second["model"], first["model"]):
+            return [-high, -low]
+    return None
+
+
+def _lead(content: Mapping[str, Any], best: Result, second: Result) -> str:
+    lead = best["balanced_accuracy"] - second["balanced_accuracy"]
+    if not round(lead, 3):
+        return f"It ties with {marked(second)}."
+    said = f"It leads {marked(second)} by {number(lead)}"
+    if best["ci"][0] > second["ci"][1]:
+        return f"{said}, and their intervals do not overlap."
+    paired = difference(content, best, second)
+    if paired and paired[0] > 0:
+        return (
+            f"{said}. Their intervals overlap, but compared on the same windows the lead holds "
+            f"({span(paired, signed=True)})."
+        )
+    return f"{said}, but their intervals overlap, so the order could change with more data."
+
+
+def _pretraining(content: Mapping[str, Any], model: Result, twin: Result) -> str:
+    gain = model["balanced_accuracy"] - twin["balanced_accuracy"]
+    paired = difference(content, model, twin)
+    if paired and paired[0] > 0:
+        verdict = "Pretraining helped"
+    elif paired and paired[1] < 0:
+        verdict = "Pretraining did harm"
+    else:
+        verdict = "Pretraining made no clear difference"
+    return (
+        f"{verdict}: {marked(model)} scores {number(model['balanced_accuracy'])} against "
+        f"{number(twin['balanced_accuracy'])} for its untrained twin ({number(gain, signed=True)}, "
+        f"interval {span(paired, signed=True)})."
+    )
