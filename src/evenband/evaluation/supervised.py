@@ -3,7 +3,8 @@
 import copy
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -18,9 +19,12 @@ from evenband.evaluation.decoder import Decoder
 from evenband.evaluation.features import extract
 from evenband.evaluation.readout import Pooling, Readout, ReadoutSettings
 from evenband.models.encoder import Encoder
+from evenband.models.spectra import n_samples
 from evenband.progress import progress
 from evenband.training.loop import Schedule, make_optimizer, train
 from evenband.training.runtime import Runtime
+
+_HIDDEN_WIDTH = 200
 
 
 class Supervision(Schedule):
@@ -33,16 +37,38 @@ class Supervision(Schedule):
     layer_norm: bool = True
     dropout: float = Field(0.1, ge=0, lt=1)
     balance: bool = True  # weigh the classes equally
-    label_smoothing: float = Field(0.0, ge=0, lt=1)
+    label_smoothing: float = Field(0.0, ge=0, lt=1)  # not for one logit
+    hidden_factor: float = Field(0, ge=0)  # hidden layers of 200 times this, and 200; 0 for none
+    one_logit: bool = False  # where there are two classes
+    piece: float | None = Field(
+        None, ge=0.1
+    )  # seconds; a longer window averages its pieces' logits
+    select: Literal["balanced_accuracy", "kappa_or_auroc"] = "balanced_accuracy"
 
     def readout(self, n_features: int, n_classes: int) -> Readout:
+        first = math.ceil(self.hidden_factor * _HIDDEN_WIDTH)
         return Readout(
             ReadoutSettings(
                 n_features=n_features,
                 n_classes=n_classes,
+                hidden=(first, _HIDDEN_WIDTH) if first else (),
+                one_logit=self.one_logit and n_classes == 2,
+                piece=None if self.piece is None else n_samples(self.piece),
                 **self.model_dump(include={"pooling", "layer_norm", "dropout"}),
             )
         )
+
+    def error(self, scores: np.ndarray, truth: np.ndarray) -> float:
+        """One less the score by which the epoch is chosen."""
+        from sklearn.metrics import cohen_kappa_score, roc_auc_score
+
+        predicted = scores.argmax(1)
+        # Neither kappa nor AUROC is defined on one class.
+        if self.select == "balanced_accuracy" or len(set(truth)) < 2:
+            return float(np.average(predicted != truth, weights=balanced_weights(truth)))
+        if scores.shape[1] == 2:
+            return 1 - float(roc_auc_score(truth, scores[:, 1] - scores[:, 0]))
+        return 1 - float(cohen_kappa_score(truth, predicted))
 
 
 _APPENDIX_G = Supervision(
@@ -97,13 +123,17 @@ def finetune(
     seed: int,
 ) -> tuple[Decoder, Outcome]:
     """A copy of `encoder`, trained together with a new readout."""
-    first = windows[examples.train[:1]]
+    with runtime.seeded(seed, 0, 2):
+        encoder = encoder.for_finetuning()
+    piece = min(windows.n_times, n_samples(settings.piece) if settings.piece else windows.n_times)
+    first = replace(windows[examples.train[:1]], n_times=piece)
     (features,) = extract(encoder, first, channels.ch_names, [settings.pooling], runtime).values()
     with runtime.seeded(seed):
         readout = settings.readout(features.shape[1], len(windows.classes))
-    # A random readout would push noise into the pretrained weights in the first steps.
-    nn.init.zeros_(readout.linear.weight)
-    decoder = Decoder(copy.deepcopy(encoder), readout, channels, windows.classes, windows.n_times)
+    if not readout.hidden:
+        # A random readout would push noise into the pretrained weights in the first steps.
+        nn.init.zeros_(readout.linear.weight)
+    decoder = Decoder(encoder, readout, channels, windows.classes, windows.n_times)
     decoder.to(runtime.device)
     montages = windows.table["montage"].to_numpy()
 
@@ -126,17 +156,18 @@ def _best_epoch(
     runtime: Runtime,
     seed: int,
 ) -> Outcome:
-    """Train `module`, leave it at its best validation balanced accuracy, and calibrate it there."""
+    """Train `module`, leave it at its best validation score, and calibrate it there."""
     labels, train_rows, validation = examples
     weights = np.ones(len(labels), np.float32)
     if settings.balance:
         weights[train_rows] = balanced_weights(labels[train_rows])
     shuffler = Shuffler(len(train_rows), settings.batch_size, seed)
     steps, epoch = range(settings.steps or shuffler.steps_in(settings.epochs)), shuffler.steps_in(1)
+    smoothing = 0.0 if readout.settings.one_logit else settings.label_smoothing
 
     def losses_at(step: int) -> dict[str, Tensor]:
         rows = train_rows[shuffler(step)]
-        truth, smoothing = runtime.tensor(labels[rows]), settings.label_smoothing
+        truth = runtime.tensor(labels[rows])
         each = F.cross_entropy(logits(rows), truth, reduction="none", label_smoothing=smoothing)
         return {"loss": (each * runtime.tensor(weights[rows])).mean()}
 
@@ -147,9 +178,8 @@ def _best_epoch(
         with runtime.autocast():
             scores = torch.cat([logits(rows) for rows in parts]).cpu().numpy()
         truth = labels[validation]
-        error = np.average(scores.argmax(1) != truth, weights=balanced_weights(truth))
         sharpness, loss = calibrate(scores, truth)
-        return float(error), loss, sharpness  # the loss settles ties
+        return settings.error(scores, truth), loss, sharpness  # the loss settles ties
 
     best, best_step, best_state = (math.inf, math.inf, 1.0), 0, {}
     optimizer = make_optimizer(module, settings)

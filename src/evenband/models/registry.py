@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from evenband.errors import EvenbandError, validated
+from evenband.models.brainpro.encoder import BrainProEncoder
 from evenband.models.classical import BandPower, Riemann, Spectrum, Xdawn
 from evenband.models.encoder import Encoder, Settings
 from evenband.models.fame import FameEncoder
@@ -13,6 +14,7 @@ from evenband.models.outside import ADAPTERS
 _CLASSES: list[type[Encoder]] = [
     FameEncoder,
     MlpEncoder,
+    BrainProEncoder,
     BandPower,
     Spectrum,
     Riemann,

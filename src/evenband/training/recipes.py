@@ -1,14 +1,14 @@
 """A recipe is data: an encoder, an objective and a schedule."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_type_hints
 
 from pydantic import Field
 
 from evenband.data.windows import Montage
 from evenband.errors import EvenbandError, validated
 from evenband.models.encoder import Encoder, Settings
-from evenband.models.registry import build_encoder, settings_of
+from evenband.models.registry import ENCODERS, build_encoder, settings_of
 from evenband.objectives.objective import Objective
 from evenband.objectives.registry import OBJECTIVES
 from evenband.training.loop import Schedule
@@ -41,8 +41,15 @@ class Recipe(Settings):
         objective = OBJECTIVES.get(settings.pop("kind", None))
         if objective is None:
             raise EvenbandError(f"{source}: `kind` must be one of {', '.join(OBJECTIVES)}.")
+        if not isinstance(encoder, get_type_hints(objective)["encoder"]):
+            raise EvenbandError(
+                f"{source}: {objective.kind} cannot train a {encoder.kind} encoder. "
+                "Start from a recipe of that kind."
+            )
         with CPU.seeded(seed, 0, 1):
-            return objective(encoder, validated(objective.settings_type, settings, source))
+            built = objective(encoder, validated(objective.settings_type, settings, source))
+        built.n_epochs = None if self.training.steps else self.training.epochs
+        return built
 
 
 def _transformer(width: int, layers: int, heads: int) -> dict[str, Any]:
@@ -91,9 +98,40 @@ def _with_twin(size: str, recipe: dict[str, Any]) -> dict[str, dict[str, Any]]:
     }
 
 
+_BRAINPRO: dict[str, dict[str, Any]] = {
+    "brainpro": {
+        "window": 10,
+        "encoder": {"kind": "brainpro"},
+        "objective": {"kind": "brainpro"},
+        "training": {
+            "epochs": 30,
+            "batch_size": 160,
+            "learning_rate": 1e-4,
+            "warmup": 2 / 30,
+            "betas": (0.9, 0.98),
+            "clip": 3,
+        },
+    },
+    "brainpro-tiny": {
+        "window": 4,
+        "encoder": {
+            "kind": "brainpro",
+            **{"maps": 8, "filters": 16, "layers": 2, "heads": 4, "head_width": 16},
+        },
+        "objective": {"kind": "brainpro", "decoder_layers": 1},
+        "training": {
+            "steps": 1000,
+            "batch_size": 16,
+            "learning_rate": 2e-3,
+            "betas": (0.9, 0.98),
+            "clip": 3,
+        },
+    },
+}
+
 RECIPES = {
     name: recipe for size, base in _FAME.items() for name, recipe in _with_twin(size, base).items()
-}
+} | _BRAINPRO
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -110,4 +148,9 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 def make_recipe(name: str, changes: Mapping[str, Any]) -> Recipe:
     if name not in RECIPES:
         raise EvenbandError(f"There is no recipe {name!r}. Use one of {', '.join(RECIPES)}.")
-    return validated(Recipe, {"name": name, **merged(RECIPES[name], changes)}, name)
+    recipe = validated(Recipe, {"name": name, **merged(RECIPES[name], changes)}, name)
+    settings_of(recipe.encoder, f"{name}, [encoder]")
+    # How an encoder is used is no part of its pretraining, so all its uses share one checkpoint.
+    later = ENCODERS[recipe.encoder["kind"]].downstream_keys
+    encoder = {key: value for key, value in recipe.encoder.items() if key not in later}
+    return recipe.model_copy(update={"encoder": encoder})
