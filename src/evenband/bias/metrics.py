@@ -1,0 +1,137 @@
+"""The three bias metrics (equations 6-10 of arXiv 2608.01898), their intervals and the verdict."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from evenband.bias.settings import AuditSettings
+from evenband.dsp.bands import Band
+
+LOW, HIGH = Band(1, 15), Band(30, 45)
+
+_EVEN = 1.25  # a ratio of losses between this and its inverse is no bias to speak of
+_N_RESAMPLES = 2000
+
+
+def bias_metrics(losses: np.ndarray, centres: np.ndarray) -> dict[str, np.ndarray | None]:
+    """B_low, I_freq and S_10 in percent, from `(..., n_bands)` losses at `centres` Hz.
+
+    A metric is None if the bands that it needs are not among them.
+    """
+    q = np.log(losses)
+    low, high = ((side.low <= centres) & (centres < side.high) for side in (LOW, HIGH))
+    logs: dict[str, Any] = {"b_low": None, "i_freq": None, "s_10": None}
+    if low.any() and high.any():
+        logs["b_low"] = q[..., high].mean(-1) - q[..., low].mean(-1)
+    if len(centres) > 1:
+        offsets = centres - centres.mean()
+        logs |= {"i_freq": q.std(-1), "s_10": 10 * q @ offsets / (offsets @ offsets)}
+    return {name: None if log is None else 100 * np.expm1(log) for name, log in logs.items()}
+
+
+def resampled_ratio(
+    above: np.ndarray, below: np.ndarray, groups: np.ndarray, seed: int
+) -> np.ndarray:
+    """`(n_resamples, n_bands)`: the ratio of the rows' sums, over groups drawn with replacement."""
+    names, codes = np.unique(groups, return_inverse=True)
+    sums = np.zeros((len(names), 2, above.shape[1]))
+    np.add.at(sums, codes, np.stack([above, below], 1))
+    chances = np.full(len(names), 1 / len(names))
+    counts = np.random.default_rng(seed).multinomial(len(names), chances, _N_RESAMPLES)
+    return _ratio(counts @ sums[:, 0], counts @ sums[:, 1])
+
+
+def interval(resampled: np.ndarray, groups: np.ndarray) -> Any:
+    """95% limits along the first axis, as lists; None from a single group.
+
+    Plain percentiles are too narrow for a few people, so they are widened as Student's t would be.
+    """
+    n_groups = len(np.unique(groups))
+    if n_groups < 2:
+        return None
+    tail = ndtr(np.sqrt(n_groups / (n_groups - 1)) * stdtrit(n_groups - 1, 0.025))
+    return np.quantile(resampled, [tail, 1 - tail], axis=0).T.tolist()
+
+
+def summarise(
+    errors: np.ndarray,
+    baseline: np.ndarray,
+    groups: np.ndarray,
+    bands: Sequence[Band],
+    settings: AuditSettings,
+    seed: int,
+    withheld: str | None = None,
+) -> dict[str, Any]:
+    """One target's result, from the `(n_examples, n_bands)` squared errors on held-out groups.
+
+    `baseline` holds those of predicting the training mean. `withheld` is a reason for no verdict.
+    """
+    centres = np.array([band.centre for band in bands])
+    loss = _ratio(errors.sum(0), baseline.sum(0))
+    resampled = resampled_ratio(errors, baseline, groups, seed)
+    if not withheld and loss.min() >= settings.needed:
+        withheld = (
+            f"no band can be decoded (the best, {1 - min(loss.min(), 1):.0%} of its variance), "
+            "and keeping nothing is not being even"
+        )
+
+    def figures(losses: np.ndarray) -> dict[str, Any]:
+        recovered = 1 - losses.clip(0, 1)
+        metrics = bias_metrics(losses.clip(settings.floor, 1), centres)
+        return {
+            "loss": losses,
+            "recovered": recovered,
+            "recovered_mean": recovered.mean(-1),
+            **(dict.fromkeys(metrics) if withheld else metrics),
+        }
+
+    result = {
+        name: None if value is None else value.tolist() for name, value in figures(loss).items()
+    }
+    result["ci"] = {
+        name: None if value is None else interval(value, groups)
+        for name, value in figures(resampled).items()
+    }
+    result["mse"] = errors.mean(0).tolist()
+    leaning, verdict = (None, f"No verdict: {withheld}.") if withheld else _verdict(result, bands)
+    return result | {"leaning": leaning, "verdict": verdict}
+
+
+def _verdict(result: dict[str, Any], bands: Sequence[Band]) -> tuple[str | None, str]:
+    recovered = dict(zip(bands, result["recovered"], strict=True))
+    if result["b_low"] is None:
+        return None, (
+            f"Low and high frequencies cannot be compared, as only {bands[0].low:g}-"
+            f"{bands[-1].high:g} Hz is in band: {result['recovered_mean']:.0%} of the variance "
+            "there is recovered."
+        )
+
+    def share(side: Band) -> float:
+        return float(np.mean([recovered[b] for b in bands if side.low <= b.centre < side.high]))
+
+    shares = (
+        f"{share(LOW):.0%} of the variance is recovered below {LOW.high:g} Hz and "
+        f"{share(HIGH):.0%} above {HIGH.low:g} Hz"
+    )
+    ratio, (least, most) = 1 + result["b_low"] / 100, result["ci"]["b_low"] or (-1, 1)
+    if not 1 / _EVEN <= ratio <= _EVEN:
+        side = "low" if ratio > 1 else "high"
+        if least <= 0 <= most:
+            return "unclear", f"May favour {side} frequencies, but the data leaves doubt: {shares}."
+        return side, f"Favours {side} frequencies: {shares}."
+    best, worst = (choose(bands, key=recovered.__getitem__) for choose in (max, min))
+    if 1 - recovered[best] > 1 / _EVEN:  # too little for any ratio of losses to show a bias
+        return "little", f"Keeps little of any band: {shares}."
+    if 1 + result["i_freq"] / 100 > _EVEN:
+        return "uneven", (
+            f"Uneven, but towards neither end: {recovered[best]:.0%} of the variance is recovered "
+            f"at {best.name} Hz and {recovered[worst]:.0%} at {worst.name} Hz."
+        )
+    return "even", f"Even across the bands: {shares}."
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """1 where there was nothing to predict."""
+    return np.divide(above, below, out=np.ones(above.shape), where=below > 0)

@@ -1,0 +1,117 @@
+"""How much of each band's waveform and power can be decoded from an encoder (equations 4, 5)."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from evenband.bias.decoders import Components, Rows, correction
+from evenband.bias.examples import Examples
+from evenband.bias.metrics import summarise
+from evenband.bias.sample import Sample
+from evenband.bias.settings import AuditSettings
+from evenband.data.splits import PARTS
+from evenband.dsp.bands import Band
+from evenband.models.spectra import n_samples
+from evenband.recordings.recording import SFREQ
+from evenband.training.runtime import Runtime
+
+_CROWDED = 0.8  # directions in the features for each training example
+_LONGEST_SHOWN = n_samples(2)
+
+
+class _Decoded(NamedTuple):
+    """In each band's standard deviations, `scale`, about its training mean."""
+
+    true: Tensor  # the test rows
+    predicted: Tensor
+    linear: Tensor  # every row, by the linear path alone
+    scale: Tensor
+
+
+def recoverability(
+    examples: Examples,
+    sample: Sample,
+    bands: Sequence[Band],
+    settings: AuditSettings,
+    runtime: Runtime,
+    seed: int,
+) -> dict[str, Any]:
+    """The `waveform` and `power` results, an `example` of the first, and any `remarks`."""
+    table = sample.windows.table.iloc[examples.windows]
+    rows = Rows(*(np.flatnonzero(table["part"] == part) for part in PARTS))
+    groups = table["cluster"].to_numpy()[rows.test]
+
+    def centred(values: Tensor) -> Tensor:
+        return _centred(values, examples.channels, rows.train)
+
+    def decode(components: Components, targets: Tensor) -> _Decoded:
+        targets = centred(targets)
+        scale = targets[rows.train].square().mean((0, 2))[:, None].sqrt().clamp(min=1e-12)
+        linear = components.ridge(targets.div_(scale))
+        rest = correction(components, targets - linear, settings, runtime, seed)
+        return _Decoded(targets[rows.test], linear[rows.test] + rest, linear, scale)
+
+    def summary(decoded: _Decoded, withheld: str | None = None) -> dict[str, Any]:
+        errors, baseline = (
+            values.square().mean(2).double().numpy()
+            for values in (decoded.predicted - decoded.true, decoded.true)
+        )
+        return summarise(errors, baseline, groups, bands, settings, seed, withheld)
+
+    features = centred(examples.features)
+    components, crowded = Components(features, rows), None
+    waveform = decode(components, examples.coefficients)
+    if components.rank > _CROWDED * len(rows.train):
+        # The examples then span only the strongest directions, which in EEG are the slow ones.
+        crowded = (
+            f"{len(rows.train):,} training examples are too few to decode {features.shape[1]:,} "
+            "features evenly; use more data or a shorter window, or say what each token covers"
+        )
+    elif components.rank:
+        # Whoever keeps a waveform keeps its power, though a small perceptron may fail to square it.
+        implied = examples.cosines.log_power(waveform.linear * waveform.scale).flatten(1)
+        components = Components(torch.cat([features, centred(implied)], 1), rows)
+    power = decode(components, examples.cosines.log_power(examples.coefficients))
+    return {
+        "readout": examples.readout,
+        "span": examples.cosines.span / SFREQ,
+        "n_features": features.shape[1],
+        "n_examples": {part: len(getattr(rows, part)) for part in PARTS},
+        "waveform": summary(waveform, crowded),
+        "power": summary(power),
+        "example": _example(examples, rows, waveform),
+        "remarks": [f"Recovery may be understated: {crowded}."] if crowded else [],
+    }
+
+
+def _centred(values: Tensor, channels: np.ndarray, train: np.ndarray) -> Tensor:
+    """Less each channel's training mean: knowing the channel is not knowing its signal."""
+    codes = pd.factorize(channels)[0]
+    is_training = np.zeros(len(values), bool)
+    is_training[train] = True
+    centred = torch.empty_like(values)
+    for code in range(codes.max() + 1):
+        own = codes == code
+        known = own & is_training if (own & is_training).any() else is_training
+        centred[own] = values[own] - values[known].double().mean(0).float()
+    return centred
+
+
+def _example(examples: Examples, rows: Rows, waveform: _Decoded) -> dict[str, Any]:
+    """The held-out example of median size, which is not chosen by how well it was decoded."""
+    cosines = examples.cosines
+    place = int(waveform.true.square().sum((1, 2)).median(0).indices)
+
+    def shown(values: Tensor) -> list[list[float]]:
+        first_channel = (values[place] * waveform.scale)[:, : cosines.counts.max()]
+        return cosines.waveforms(first_channel.numpy())[:, :_LONGEST_SHOWN].round(3).tolist()
+
+    return {
+        "channel": examples.channels[rows.test[place]],
+        "true": shown(waveform.true),
+        "decoded": shown(waveform.predicted),
+    }
