@@ -1,8 +1,12 @@
 """`pretrain`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from evenband.api.job import ConfigLike, Job, PathLike, training_flags
 from evenband.api.overview import OVERVIEW, write_overview
@@ -10,14 +14,18 @@ from evenband.data.corpus import Corpus
 from evenband.data.names import counted
 from evenband.data.opening import open_corpora
 from evenband.data.provenance import outside_fixed_tests
+from evenband.data.store import LOCK
 from evenband.errors import EvenbandError
 from evenband.progress import say
 from evenband.report import REPORT, write_report
 from evenband.storage import claim_folder
+from evenband.training.failures import explaining_full_disk
 from evenband.training.pretraining import FILES, SNAPSHOT_FILES, Pretraining, fitted_window
 from evenband.training.recipes import Recipe
+from evenband.training.schedule import without_execution
 
 PRETRAIN_FILES = (*FILES, *SNAPSHOT_FILES, OVERVIEW, REPORT)
+_FINDINGS: dict[str, Any] = {}
 
 
 def pretrain(
@@ -38,23 +46,38 @@ def pretrain(
     """Pretrain the recipe `model` on one or more datasets, and return the checkpoint's folder.
 
     The same call again resumes. The test group of a holdout or listed split is left out.
+    Under `torchrun`, every process makes the same call and they share each batch.
     """
     if save_every is not None and save_every < 1:
         raise EvenbandError(f"--save-every is {save_every}. Give a number of steps, 1 or more.")
     training, window = training_flags(steps, epochs, batch_size), task_keys.pop("window", None)
     job = Job.make(seed, device, precision, config, training=training, window=window)
-    recipe = job.recipe(model)
+    job = replace(job, runtime=job.runtime.joined())
+    recipe, team = job.recipe(model), job.runtime.team
     datas = data[0] if len(data) == 1 and isinstance(data[0], list | tuple) else data
     corpora = open_corpora(datas, **task_keys)
     run = plan_pretraining(recipe, corpora, job)
     folder = Path(out).expanduser()
-    claim_folder(
-        folder, job.request("pretrain", *corpora) | {"model": model}, PRETRAIN_FILES, overwrite
-    )
-    write_overview(folder, corpora, named=False)
-    run.run(folder, f"Pretraining {model}", save_every)
-    write_report(folder, PRETRAIN_FILES)
+    with ExitStack() as stack:
+
+        def claim() -> None:
+            if not folder.is_file():
+                stack.enter_context(_only_run_in(folder))
+            claim_folder(folder, _request(model, corpora, job), PRETRAIN_FILES, overwrite)
+            write_overview(folder, corpora, named=False)
+
+        stack.enter_context(explaining_full_disk(folder))
+        team.lead(claim)
+        run.run(folder, f"Pretraining {model}", save_every)
+        team.lead(write_findings, folder, run)
+        team.lead(write_report, folder, PRETRAIN_FILES)
     return folder
+
+
+def write_findings(folder: Path, run: Pretraining) -> None:
+    """What a finished model of this kind adds to the report."""
+    if write := _FINDINGS.get(run.recipe.objective["kind"]):
+        write(folder, run.corpora, run.allowed, run.runtime.alone())
 
 
 def plan_pretraining(recipe: Recipe, corpora: Sequence[Corpus], job: Job) -> Pretraining:
@@ -63,3 +86,34 @@ def plan_pretraining(recipe: Recipe, corpora: Sequence[Corpus], job: Job) -> Pre
         if not mask.all():
             say(f"{corpus.name}: {counted(int((~mask).sum()), 'recording')} kept for testing.")
     return Pretraining(fitted_window(recipe, corpora), corpora, allowed, job.runtime, job.seed)
+
+
+def _request(model: str, corpora: Sequence[Corpus], job: Job) -> dict[str, Any]:
+    """What a resumed run must share with the first, laid out so that a difference has a name."""
+    request = job.request("pretrain", *corpora)
+    config = request["config"]
+    return request | {
+        "model": model,
+        "data": {
+            f"dataset {number}": {
+                "recordings": len(corpus.recordings),
+                "content": corpus.fingerprint,
+            }
+            for number, corpus in enumerate(corpora, 1)
+        },
+        "config": {key: config[key] for key in ("window", "encoder", "objective")}
+        | {"training": without_execution(config["training"])},
+    }
+
+
+@contextmanager
+def _only_run_in(folder: Path) -> Iterator[None]:
+    """A job that is submitted twice would otherwise mix two runs' files."""
+    try:
+        held = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise EvenbandError(
+            f"Another run is writing to {folder}. Wait for it, or choose another --out."
+        ) from None
+    with held:
+        yield

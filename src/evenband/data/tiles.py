@@ -31,6 +31,9 @@ class Tiles:
         self._columns = {name: values.to_numpy() for name, values in self.spans.items()}
         self._counts = (self._columns["stop"] - self._columns["start"]) // n_times
         self._firsts = self._counts.cumsum() - self._counts
+        montages = zip(self._columns["dataset"], self._columns["montage"], strict=True)
+        widths = [len(corpora[dataset].montages[index].ch_names) for dataset, index in montages]
+        self._n_channels = np.array(widths, np.int32)
 
     def __len__(self) -> int:
         return int(self._counts.sum())
@@ -50,20 +53,43 @@ class Tiles:
             type(self)(self.corpora, self.spans.assign(start=cut), self.n_times),
         )
 
-    def batch(self, tiles: np.ndarray) -> list[Group[np.ndarray]]:
+    def n_channels(self, tiles: np.ndarray | None = None) -> np.ndarray:
+        """Of each of `tiles`, or of all."""
+        if tiles is None:
+            return self._n_channels.repeat(self._counts)
+        return self._n_channels[self._span_of(tiles)]
+
+    def batch(self, tiles: np.ndarray, seeds: np.ndarray | None = None) -> list[Group[np.ndarray]]:
+        return self._groups(tiles, seeds, self.n_times)
+
+    def outline(self, tiles: np.ndarray, seeds: np.ndarray) -> list[Group[np.ndarray]]:
+        """The batch with no samples, for which nothing is read."""
+        return self._groups(tiles, seeds, 0)
+
+    def _groups(
+        self, tiles: np.ndarray, seeds: np.ndarray | None, n_times: int
+    ) -> list[Group[np.ndarray]]:
         spans, column = self._span_of(tiles), self._columns
         starts = column["start"][spans] + (tiles - self._firsts[spans]) * self.n_times
         keys = np.column_stack([column["dataset"][spans], column["montage"][spans]])
         groups = []
         for dataset, montage in np.unique(keys, axis=0).tolist():
             corpus, members = self.corpora[dataset], (keys == (dataset, montage)).all(1)
-            places = zip(column["recording"][spans[members]], starts[members], strict=True)
-            signal = np.stack([corpus.read(row, start, self.n_times) for row, start in places])
-            bandwidth = column["bandwidth"][spans[members]].astype(np.float32)
-            task = corpus.task
+            own = spans[members]
+            signal = np.empty((len(own), self._n_channels[own[0]], n_times), np.float32)
+            if n_times:
+                places = zip(signal, column["recording"][own], starts[members], strict=True)
+                for window, row, start in places:
+                    window[:] = corpus.read(row, start, n_times)
             groups.append(
                 Group(
-                    signal, corpus.montages[montage], bandwidth, task.band[0], task.process, dataset
+                    signal,
+                    corpus.montages[montage],
+                    column["bandwidth"][own].astype(np.float32),
+                    corpus.task.band[0],
+                    corpus.task.process,
+                    dataset,
+                    seeds=None if seeds is None else seeds[members],
                 )
             )
         return groups

@@ -1,6 +1,8 @@
 """Checkpoints: a JSON description beside safetensors weights, and never a pickle."""
 
 import hashlib
+import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from torch import Tensor, nn
 from evenband.errors import EvenbandError
 from evenband.models.encoder import Encoder
 from evenband.models.registry import build_encoder
-from evenband.storage import atomic, read_versioned
+from evenband.storage import read_versioned
 
 FORMAT_VERSION = 1
 CONFIG = "config.json"
@@ -22,15 +24,41 @@ SNAPSHOTS = "steps"
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], step: int = 0) -> None:
+    """Atomic, also if the machine fails. Tensors that are on the CPU are not copied."""
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    with atomic(path) as temporary:
-        try:
-            safetensors.torch.save_file(on_cpu, temporary, metadata={"step": str(step)})
-        except SafetensorError as error:
-            raise EvenbandError(
-                f"{path} could not be written ({error}); what was saved before is intact. "
-                "Free some space and run the same command again."
-            ) from None
+    # safetensors makes a scratch file of its own beside its target. In a folder of a fixed name,
+    # the gigabytes that a killed process leaves are found again, and removed.
+    scratch = path.with_name(f".partial-{path.name}")
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    temporary = scratch / path.name
+    try:
+        temporary.touch()
+        usual_mode = temporary.stat().st_mode  # safetensors lets only the owner read
+        safetensors.torch.save_file(on_cpu, temporary, metadata={"step": str(step)})
+        temporary.chmod(usual_mode)
+        with temporary.open("r+b") as written:
+            os.fsync(written)
+        temporary.replace(path)
+    except SafetensorError as error:
+        raise EvenbandError(
+            f"{path} could not be written ({error}); what was saved before is intact. "
+            "Free some space and run the same command again."
+        ) from None
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def stored_shapes(path: Path) -> dict[str, tuple[int, ...]]:
+    with _opened(path) as stored:
+        names = stored.keys()
+        return {name: tuple(stored.get_slice(name).get_shape()) for name in names}
+
+
+def load_tensor(path: Path, name: str) -> Tensor:
+    """A view of the file, whose pages leave this process's memory when it is dropped."""
+    with _opened(path) as stored:
+        return stored.get_tensor(name)
 
 
 def load_tensors(path: Path, prefix: str = "") -> dict[str, Tensor]:

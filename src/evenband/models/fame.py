@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from evenband.data.batches import Group
 from evenband.data.windows import Montage
 from evenband.models.channels import missing, neighbour_weights, restricted
 from evenband.models.encoder import TokenLayout
+from evenband.models.kernels import moved
 from evenband.models.masked import MaskedEncoder, MaskedSettings
 from evenband.models.spectra import n_samples
 from evenband.models.transformer import Block, Shapes, add_with_dropout, pack
@@ -57,18 +59,23 @@ class ChannelTable(nn.Module):
     def known(self) -> Montage:
         return restricted(self.channels, self.usable())
 
+    def note_trained(self, montage: Montage) -> None:
+        self.trained.index_fill_(0, self._index(montage), True)
+        self._forget()
+
     def for_pretraining(self, montage: Montage) -> Tensor:
-        rows = neighbour_weights(montage, self.channels).argmax(1)
-        index = torch.from_numpy(rows).to(self.rows.device)
-        if self.training:
-            self.trained[index] = True
-            self._forget()
-        return self.rows[index]
+        return self.rows.index_select(0, self._index(montage))
 
     def forward(self, montage: Montage) -> Tensor:
-        weights = torch.from_numpy(neighbour_weights(montage, self.known())).to(self.rows)
-        usable = [row for row, is_usable in enumerate(self.usable()) if is_usable]
-        return weights @ self.rows[usable]
+        weights = moved(
+            torch.from_numpy(neighbour_weights(montage, self.known())), self.rows.device
+        )
+        usable = moved(torch.from_numpy(np.flatnonzero(self.usable())), self.rows.device)
+        return weights.to(self.rows.dtype) @ self.rows.index_select(0, usable)
+
+    def _index(self, montage: Montage) -> Tensor:
+        rows = neighbour_weights(montage, self.channels).argmax(1)
+        return moved(torch.from_numpy(rows), self.trained.device)
 
 
 class FameEncoder(MaskedEncoder):
@@ -109,6 +116,9 @@ class FameEncoder(MaskedEncoder):
             groups.append(tokens.flatten(0, 2))
         shapes = [(len(mask), mask[0].numel()) for mask in masks]
         return self._transform(pack(groups), shapes, self.depth)
+
+    def note_trained(self, montage: Montage) -> None:
+        self.channel_table.note_trained(montage)
 
     def remarks(self, montage: Montage) -> list[str]:
         unseen = missing(montage.ch_names, self.channel_table.known().ch_names)

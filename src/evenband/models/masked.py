@@ -59,6 +59,9 @@ class MaskedEncoder(Encoder):
         Each group's mask is `(n_windows, n_channels, n_patches)`, true where a patch is hidden.
         """
 
+    def note_trained(self, montage: Montage) -> None:
+        """Learn that these channels are in a step of pretraining, on whichever process."""
+
     @property
     def layer(self) -> int:
         return self.settings.layer or max(1, round(0.75 * self.depth))

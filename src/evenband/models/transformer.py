@@ -4,12 +4,14 @@ Tokens of every window in a batch lie end to end in one `(n_tokens, width)` matr
 then run as one large product whatever the mix of montages, and no channel is padded.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 Shapes = Sequence[tuple[int, int]]
 """`(n_windows, tokens per window)` of each group in the packed matrix."""
@@ -22,7 +24,7 @@ def add_with_dropout(residual: Tensor, update: Tensor, rate: float) -> Tensor:
     """`residual + dropout(update)`."""
     if not rate:
         return residual + update
-    if update.device.type != "cpu":
+    if update.device.type != "cpu" or torch.compiler.is_compiling():
         return residual + F.dropout(update, rate)
     # torch draws a CPU mask one number at a time; this takes four from each 64 random bits.
     seed = int(torch.randint(2**62, ()))
@@ -48,6 +50,10 @@ def pack(groups: Sequence[Tensor]) -> Tensor:
 
 
 class Block(nn.Module):
+    recompute = False
+    """Whether training keeps only the block's input, and runs it again for the gradient."""
+    compiled = False
+
     def __init__(self, width: int, heads: int, expansion: float, dropout: float) -> None:
         super().__init__()
         self.heads = heads
@@ -60,20 +66,44 @@ class Block(nn.Module):
         self.contract = nn.Linear(round(expansion * width), width)
 
     def forward(self, tokens: Tensor, shapes: Shapes) -> Tensor:
+        if self.recompute and self.training:
+            return checkpoint(self._forward, tokens, shapes, use_reentrant=False)
+        return self._forward(tokens, shapes)
+
+    def _forward(self, tokens: Tensor, shapes: Shapes) -> Tensor:
+        if not (self.compiled and self.training):
+            return self._after(tokens, self._attention(self._before(tokens), shapes))
+        # Only attention knows of windows. What surrounds it has one size that varies, the number
+        # of tokens, so it is compiled once for all layers and montages.
+        attended = self._attention(_compiled(Block._before)(self, _any_length(tokens)), shapes)
+        return _compiled(Block._after)(self, tokens, _any_length(attended))
+
+    def _before(self, tokens: Tensor) -> Tensor:
+        return self.query_key_value(self.attention_norm(tokens))
+
+    def _attention(self, projected: Tensor, shapes: Shapes) -> Tensor:
+        sizes = [n_windows * length for n_windows, length in shapes]
+        groups = projected.split(sizes) if len(sizes) > 1 else [projected]
+        width = projected.shape[-1] // 3
+        mixed = []
+        for group, (_, length) in zip(groups, shapes, strict=True):
+            parts = group.view(-1, length, 3, self.heads, width // self.heads).unbind(2)
+            heads = attend(*(part.transpose(1, 2) for part in parts))
+            mixed.append(heads.transpose(1, 2).reshape(-1, width))
+        return pack(mixed)
+
+    def _after(self, tokens: Tensor, attended: Tensor) -> Tensor:
         rate = self.dropout if self.training else 0.0
-        attended = self._attention(self.attention_norm(tokens), shapes)
-        tokens = add_with_dropout(tokens, attended, rate)
+        tokens = add_with_dropout(tokens, self.attention_out(attended), rate)
         hidden = F.gelu(self.expand(self.feed_forward_norm(tokens)))
         return add_with_dropout(tokens, self.contract(hidden), rate)
 
-    def _attention(self, tokens: Tensor, shapes: Shapes) -> Tensor:
-        projected = self.query_key_value(tokens)
-        sizes = [n_windows * length for n_windows, length in shapes]
-        groups = projected.split(sizes) if len(sizes) > 1 else [projected]
-        head_width = tokens.shape[-1] // self.heads
-        mixed = []
-        for group, (_, length) in zip(groups, shapes, strict=True):
-            parts = group.view(-1, length, 3, self.heads, head_width).unbind(2)
-            heads = attend(*(part.transpose(1, 2) for part in parts))
-            mixed.append(heads.transpose(1, 2).reshape(-1, tokens.shape[-1]))
-        return self.attention_out(pack(mixed))
+
+@cache
+def _compiled(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return torch.compile(method)
+
+
+def _any_length(tokens: Tensor) -> Tensor:
+    torch._dynamo.maybe_mark_dynamic(tokens, 0)
+    return tokens

@@ -18,6 +18,10 @@ class Objective(nn.Module, ABC):
     kind: ClassVar[str]
     settings_type: ClassVar[type[Settings]]
     settings: Any
+    n_epochs: float | None = None
+    """The length of the run, unless it is given in steps."""
+    uses_every_parameter: ClassVar[bool] = False
+    """Whether every batch gives every weight a gradient, as sharding needs."""
 
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         super().__init__()
@@ -28,8 +32,13 @@ class Objective(nn.Module, ABC):
         """Measure what the loss needs to know of the training data."""
 
     @abstractmethod
-    def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        """`loss`, which is minimised, and its named parts. `progress` runs from 0 to 1."""
+    def loss(self, batch: Batch, progress: float, whole: Batch | None = None) -> dict[str, Tensor]:
+        """`loss`, which is minimised, and its named parts. `progress` runs from 0 to 1.
+
+        If `batch` is only a part of its step's batch, `whole` has all that step's groups, with no
+        samples. The values are then this part's shares: summed over the parts, they are those of
+        the undivided batch. Names, and any change to a buffer, must follow from `whole` alone.
+        """
 
     def example(self, batch: Batch) -> dict[str, Any] | None:
         """One window's target beside its prediction, for the report."""

@@ -48,11 +48,21 @@ class FameSettings(MaeSettings):
         return self
 
 
-def random_mask(shape: tuple[int, int, int], ratio: float, device: torch.device) -> Tensor:
-    """Hide the same number of (channel, patch) cells in each window."""
+def random_mask(
+    shape: tuple[int, int, int], ratio: float, device: torch.device, seeds: Tensor | None = None
+) -> Tensor:
+    """Hide the same number of (channel, patch) cells in each window.
+
+    A window's mask follows from its seed alone, whichever process or device computes it.
+    """
     n_cells = shape[1] * shape[2]
-    order = torch.rand(shape[0], n_cells, device=device).argsort(1)
-    return (order < round(ratio * n_cells)).view(shape)
+    if seeds is None:
+        seeds = torch.randint(2**32, shape[:1], device=device)
+    # An integer hash. It is one-to-one on 32 bits, so no two cells of a window tie.
+    draws = (seeds[:, None] + 0x9E3779B9 * torch.arange(n_cells, device=device)) & 0xFFFFFFFF
+    for _ in range(2):
+        draws = ((draws >> 16) ^ draws) * 0x45D9F3B & 0xFFFFFFFF
+    return (draws.argsort(1) < round(ratio * n_cells)).view(shape)
 
 
 class Reconstruction(Objective):
@@ -61,12 +71,16 @@ class Reconstruction(Objective):
     encoder: MaskedEncoder
     settings: MaeSettings
     unit: str
+    band_tops: Tensor
+    uses_every_parameter = True
 
     def __init__(
         self, encoder: MaskedEncoder, settings: MaeSettings, n_series: int, hop: int
     ) -> None:
         super().__init__(encoder, settings)
         self.bands = bands_of(settings.bands)
+        tops = torch.tensor([band.high for band in self.bands], dtype=torch.float32)
+        self.register_buffer("band_tops", tops, persistent=False)
         self.n_series = n_series
         span, width = encoder.layout.patch or 0, encoder.settings.width
         if span % hop:
@@ -87,12 +101,12 @@ class Reconstruction(Objective):
         return series
 
     def masks(self, batch: Batch) -> list[Tensor]:
-        shapes = [group.signal.shape for group in batch]
-        device, patch = batch[0].signal.device, self.encoder.patch
-        return [
-            random_mask((n_windows, n_channels, n_times // patch), self.settings.mask, device)
-            for n_windows, n_channels, n_times in shapes
-        ]
+        masks = []
+        for group in batch:
+            n_windows, n_channels, n_times = group.signal.shape
+            shape = (n_windows, n_channels, n_times // self.encoder.patch)
+            masks.append(random_mask(shape, self.settings.mask, group.signal.device, group.seeds))
+        return masks
 
     def predict(self, batch: Batch, masks: list[Tensor]) -> list[Tensor]:
         """Equation 16 for each group, shaped like its target."""
@@ -106,7 +120,10 @@ class Reconstruction(Objective):
             for group, part in zip(batch, parts, strict=True)
         ]
 
-    def errors(self, batch: Batch) -> list[Tensor]:
+    def errors(self, batch: Batch, whole: Batch | None = None) -> list[Tensor]:
+        if self.training:
+            for group in whole or batch:
+                self.encoder.note_trained(group.montage)
         predictions = self.predict(batch, self.masks(batch))
         with torch.autocast(batch[0].signal.device.type, enabled=False):
             return [
@@ -116,15 +133,20 @@ class Reconstruction(Objective):
 
     def usable(self, group: Group[Tensor]) -> Tensor:
         """`(n_windows, n_bands)`: whether the recording can hold the whole band."""
-        tops = group.bandwidth.new_tensor([band.high for band in self.bands])
+        tops = self.band_tops
         return (tops <= group.bandwidth[:, None] + 1e-3) & (tops > group.highpass)
 
-    def band_means(self, batch: Batch, values: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Each band's mean over `(n_windows, n_channels, n_bands)`, and how many values it had."""
-        usable = [self.usable(group) for group in batch]
-        pairs = list(zip(values, usable, strict=True))
-        total = torch.stack([(value.sum(1) * ok).sum(0) for value, ok in pairs]).sum(0)
-        count = torch.stack([value.shape[1] * ok.sum(0) for value, ok in pairs]).sum(0)
+    def band_means(
+        self, batch: Batch, values: list[Tensor], whole: Batch | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Each band's mean over `(n_windows, n_channels, n_bands)`, and how many values it had.
+
+        The count is over `whole`, if given, so that the result is this batch's share of its mean.
+        """
+        pairs = zip(values, batch, strict=True)
+        total = torch.stack([(value.sum(1) * self.usable(g)).sum(0) for value, g in pairs]).sum(0)
+        counts = [group.signal.shape[1] * self.usable(group).sum(0) for group in whole or batch]
+        count = torch.stack(counts).sum(0)
         return total / count.clamp(min=1), count
 
     def parts(self, losses: Tensor, count: Tensor) -> dict[str, Tensor]:
@@ -144,8 +166,8 @@ class Reconstruction(Objective):
             "unit": self.unit,
             "masked": mask[channel].tolist(),
             "bands": [self.bands[band].name for band in shown],
-            "true": true[channel, shown].double().round(decimals=3).tolist(),
-            "predicted": predicted[channel, shown].double().round(decimals=3).tolist(),
+            "true": true[channel, shown].cpu().double().round(decimals=3).tolist(),
+            "predicted": predicted[channel, shown].cpu().double().round(decimals=3).tolist(),
         }
 
 
@@ -204,10 +226,10 @@ class Fame(Reconstruction):
         self.band_mean.copy_(mean)
         self.band_std.copy_((square - mean.square()).clamp(min=0).sqrt().where(sums[0] > 0, 1.0))
 
-    def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+    def loss(self, batch: Batch, progress: float, whole: Batch | None = None) -> dict[str, Tensor]:
         """Equation 17, over the bands that the batch's recordings can hold."""
-        squares = [error.square().mean(-1) for error in self.errors(batch)]
-        losses, count = self.band_means(batch, squares)
+        squares = [error.square().mean(-1) for error in self.errors(batch, whole)]
+        losses, count = self.band_means(batch, squares, whole)
         return {"loss": losses.sum() / (count > 0).sum().clamp(min=1), **self.parts(losses, count)}
 
 
@@ -227,13 +249,14 @@ class Mae(Reconstruction):
     def by_band(self, series: Tensor) -> Tensor:
         return band_pass(series.squeeze(-2), self.bands)
 
-    def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        errors = self.errors(batch)
+    def loss(self, batch: Batch, progress: float, whole: Batch | None = None) -> dict[str, Tensor]:
+        errors = self.errors(batch, whole)
         total = torch.stack([error.square().sum() for error in errors]).sum()
         with torch.autocast(total.device.type, enabled=False):
             shares = [self._error_by_band(error.detach().squeeze(2)) for error in errors]
-        loss = total / sum(error.numel() for error in errors)
-        return {"loss": loss, **self.parts(*self.band_means(batch, shares))}
+        n_rows = sum(group.signal.shape[:2].numel() for group in whole or batch)
+        loss = total / (n_rows * errors[0].shape[-1])
+        return {"loss": loss, **self.parts(*self.band_means(batch, shares, whole))}
 
     def _error_by_band(self, error: Tensor) -> Tensor:
         """Equation 1: each band's share of the mean squared error."""

@@ -2,40 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from typing import Annotated
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from evenband.errors import EvenbandError
-from evenband.models.encoder import Settings
+from evenband.training.failures import explaining_failures
 from evenband.training.runtime import Runtime
+from evenband.training.scaling import Replica, deterministic, gathered, is_sharded, tune
+from evenband.training.schedule import Schedule
+from evenband.training.team import Part
 
-Share = Annotated[float, Field(ge=0, lt=1)]
-
-
-class Schedule(Settings):
-    """AdamW with a linear warm-up and a cosine decay. `steps`, if set, wins over `epochs`."""
-
-    steps: int | None = Field(None, gt=0)
-    epochs: float = Field(10, gt=0)
-    batch_size: int = Field(64, gt=0)
-    learning_rate: float = Field(1e-3, gt=0)
-    final_learning_rate: float = Field(1e-5, ge=0)
-    warmup: Share = 0.05  # of all steps
-    betas: tuple[Share, Share] = (0.9, 0.95)
-    weight_decay: float = Field(0.05, ge=0)
-    clip: float = Field(1.0, ge=0)  # of the gradient's norm; 0 for none
-
-    def rate(self, step: int, n_steps: int) -> float:
-        n_warm = round(self.warmup * n_steps)
-        if step < n_warm:
-            return self.learning_rate * (step + 1) / n_warm
-        floor = min(self.final_learning_rate, self.learning_rate)
-        cosine = (1 + math.cos(math.pi * (step - n_warm) / (n_steps - n_warm))) / 2
-        return floor + (self.learning_rate - floor) * cosine
+Losses = dict[str, Tensor]
 
 
 class NonFiniteLoss(EvenbandError):
@@ -54,36 +35,83 @@ def make_optimizer(module: nn.Module, schedule: Schedule) -> torch.optim.AdamW:
 
 def train(
     module: nn.Module,
-    losses_at: Callable[[int], dict[str, Tensor]],
-    optimizer: torch.optim.Optimizer,
+    losses_of: Callable[[Any], Losses],
+    optimizer: torch.optim.AdamW,
     schedule: Schedule,
     steps: range,
     runtime: Runtime,
     seed: int,
+    parts_at: Callable[[int], Sequence[Part[Any]]] | None = None,
 ) -> Iterator[dict[str, float]]:
-    """Take `steps`, minimising `losses_at(step)["loss"]`, and yield a record after each.
+    """Take `steps`, minimising `losses_of(...)["loss"]`, and yield a record after each.
 
-    Masks and dropout follow from the seed and the step, so a run can resume at any step.
+    `parts_at(step)` gives this process's micro-batches, and a step's losses are the sums of
+    `losses_of(content)` over the parts of all processes. Without it, they are `losses_of(step)`,
+    and every process works alone. Dropout follows from the seed and the step, so a run can
+    resume at any step.
     """
-    parameters = list(module.parameters())
-    for step in steps:
-        started = time.perf_counter()
-        rate = schedule.rate(step, steps.stop)
-        for group in optimizer.param_groups:
-            group["lr"] = rate
-        if not module.training:
-            module.train()
-        with runtime.seeded(seed, step), runtime.autocast():
-            losses = losses_at(step)
-        losses["loss"].backward()
-        norm = nn.utils.clip_grad_norm_(parameters, schedule.clip or math.inf, foreach=True)
-        *values, gradient_norm = torch.stack([*losses.values(), norm]).tolist()
-        record = dict(zip(losses, values, strict=True))
-        if not math.isfinite(record["loss"] + gradient_norm):
-            raise NonFiniteLoss(
-                f"The loss is not finite at step {step + 1}. Lower `learning_rate`."
-            )
+    runtime = runtime if parts_at else runtime.alone()
+    team, parameters = runtime.team, list(module.parameters())
+    with explaining_failures(schedule.accumulate, runtime), deterministic(schedule.deterministic):
+        if not is_sharded(parameters[0]):
+            tune(module, schedule, steps.stop, runtime)
+        replica = Replica(module, runtime)
+        for step in steps:
+            started = time.perf_counter()
+            parts = parts_at(step) if parts_at else [Part(step)]
+            waited = time.perf_counter() - started
+            if not module.training:
+                module.train()
+            shares = []
+            for number, (content, counts) in enumerate(parts):
+                with replica.exchanging(is_last=number == len(parts) - 1):
+                    with runtime.seeded(seed, step, number, team.rank), runtime.autocast():
+                        losses = replica(partial(losses_of, content))
+                    # Gradients are averaged over the team, and the parts are to be summed.
+                    (losses["loss"] * (team.size * counts)).backward()
+                shares.append(Part(losses, counts))
+            totals, rate = summed(shares, runtime), schedule.rate(step, steps.stop)
+            totals["gradient_norm"] = _update(optimizer, parameters, totals["loss"], rate, schedule)
+            for buffer in module.buffers() if team.size > 1 else ():
+                team.follow(buffer)  # such as a batch norm's statistics
+            record = as_numbers(totals)  # the step's only wait for the device
+            if not math.isfinite(record["loss"] + record["gradient_norm"]):
+                raise NonFiniteLoss(
+                    f"The loss is not finite at step {step + 1}. Lower `learning_rate`."
+                )
+            timing = {"seconds": time.perf_counter() - started, "waited": waited}
+            yield {"step": step + 1, **record, "learning_rate": rate, **timing}
+
+
+def summed(shares: Sequence[Part[Losses]], runtime: Runtime) -> Losses:
+    """Each loss, summed over the parts of all processes."""
+    with torch.no_grad():
+        rows = [torch.stack(list(losses.values())) * counts for losses, counts in shares]
+        totals = runtime.team.sum(torch.stack(rows).sum(0))
+    return dict(zip(shares[0].content, totals, strict=True))
+
+
+def as_numbers(values: Mapping[str, Tensor]) -> dict[str, float]:
+    return dict(zip(values, torch.stack(list(values.values())).tolist(), strict=True))
+
+
+def _update(
+    optimizer: Any, parameters: list[nn.Parameter], loss: Tensor, rate: float, schedule: Schedule
+) -> Tensor:
+    """Clip and step, unless the loss or the gradient is not finite. Returns the gradient's norm."""
+    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+    norm = gathered(nn.utils.get_total_norm(gradients))
+    is_bad = ~(loss.detach() + norm).isfinite()
+    excess = (norm / (schedule.clip or math.inf)).clamp(min=1)
+    for group in optimizer.param_groups:
+        group["lr"] = rate
+    if norm.device.type in ("cpu", "cuda"):
+        # As for torch's GradScaler, the fused kernel divides and skips without asking the host.
+        optimizer.grad_scale, optimizer.found_inf = excess, is_bad.float()
         optimizer.step()
-        optimizer.zero_grad()
-        seconds = time.perf_counter() - started
-        yield {"step": step + 1, **record, "learning_rate": rate, "seconds": seconds}
+    elif not is_bad:
+        for gradient in gradients:
+            gradient.div_(excess)
+        optimizer.step()
+    optimizer.zero_grad()
+    return norm

@@ -1,48 +1,60 @@
 """Pretraining a recipe on corpora, into a folder that is a checkpoint and can be resumed."""
 
-import json
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
 from evenband.data.batches import Shuffler
 from evenband.data.corpus import Corpus
 from evenband.data.names import listed
 from evenband.data.provenance import provenance
 from evenband.data.tiles import Tiles, usable_spans
-from evenband.errors import EvenbandError
+from evenband.errors import EvenbandError, require
 from evenband.models import checkpoint
 from evenband.models.channels import union
-from evenband.models.checkpoint import CARD, CONFIG, SNAPSHOTS, WEIGHTS, Checkpoint
+from evenband.models.checkpoint import CARD, CONFIG, SNAPSHOTS, WEIGHTS, Checkpoint, saved_step
 from evenband.models.registry import describe
 from evenband.models.spectra import n_samples
 from evenband.objectives.objective import Batch
 from evenband.progress import progress, say
 from evenband.recordings.recording import SFREQ
-from evenband.storage import atomic, write_json, write_text
+from evenband.storage import write_json, write_text
 from evenband.training.card import model_card
-from evenband.training.loop import NonFiniteLoss, make_optimizer, train
+from evenband.training.failures import (
+    StopRequest,
+    check_memory,
+    explaining_failures,
+    explaining_full_disk,
+    obey,
+)
+from evenband.training.loading import Piece, prefetched, read_parts
+from evenband.training.loop import Losses, NonFiniteLoss, as_numbers, make_optimizer, summed, train
+from evenband.training.metrics import EVENTS, METRICS, metrics_log
 from evenband.training.recipes import Recipe
-from evenband.training.resume import STATE, restore_state, save_state
+from evenband.training.resume import STATE, restore_state, save_state, save_together
 from evenband.training.runtime import Runtime
+from evenband.training.scaling import shard, tune
+from evenband.training.schedule import PretrainingSchedule
+from evenband.training.team import Part
 from evenband.version import versions
 
-METRICS = "metrics.jsonl"
 EXAMPLE = "example.json"
-FILES = (CONFIG, WEIGHTS, CARD, STATE, METRICS, EXAMPLE)
+FILES = (CONFIG, WEIGHTS, CARD, STATE, METRICS, EXAMPLE, EVENTS)
 SNAPSHOT_FILES = (f"{SNAPSHOTS}/*/{CONFIG}", f"{SNAPSHOTS}/*/{WEIGHTS}")
 
 _HELD_OUT_SHARE = 0.05
 _MAX_HELD_OUT_BATCHES = 4
 _MAX_STATISTICS_WINDOWS = 4096
+_STATISTICS_BATCH = 16
 _SECONDS_BETWEEN_SAVES = 120
+_MAX_SHARE_OF_TIME_SAVING = 0.03
 
 
 def fitted_window(recipe: Recipe, corpora: Sequence[Corpus]) -> Recipe:
@@ -77,56 +89,45 @@ class Pretraining:
                 f"{listed(corpus.name for corpus in corpora)}: no clean stretch of signal lasts "
                 f"{recipe.window:g} s. Use a shorter --window and `patch`, or check `reject`."
             )
-        schedule = recipe.training
+        self.schedule = schedule = PretrainingSchedule(**recipe.training.model_dump())
+        if schedule.tensorboard:
+            require("tensorboard", "tensorboard")
         n_held_out = int(_HELD_OUT_SHARE * len(tiles)) or int(len(tiles) > 1)
         self.tiles, self.held_out = tiles.hold_out(
-            min(n_held_out, _MAX_HELD_OUT_BATCHES * schedule.batch_size)
+            min(n_held_out, _MAX_HELD_OUT_BATCHES * self._shuffler(tiles).batch_size)
         )
-        self.shuffler = Shuffler(len(self.tiles), schedule.batch_size, seed)
+        self.shuffler = self._shuffler(self.tiles)
         self.n_steps = schedule.steps or self.shuffler.steps_in(schedule.epochs)
         lows, highs = zip(*(corpus.task.band for corpus in corpora), strict=True)
         encoder = recipe.build_encoder(union(tiles.montages), seed, (min(lows), max(highs)))
-        self.objective = recipe.build_objective(encoder, seed).to(runtime.device)
+        self.objective = recipe.build_objective(encoder, seed)
+        check_memory(sum(p.numel() for p in self.objective.parameters()), runtime, schedule.shard)
+        with explaining_failures(schedule.accumulate, runtime):
+            if schedule.shard:  # block by block, so that the device never holds the whole model
+                tune(self.objective, schedule, self.n_steps, runtime)
+                shard(self.objective, runtime)
+            self.objective.to(runtime.device)
         self.optimizer = make_optimizer(self.objective, schedule)
 
     def run(self, folder: Path, title: str, save_every: int | None = None) -> Checkpoint:
         """Train, or go on from what `folder` holds. `save_every` keeps those steps' weights."""
-        if checkpoint.saved_step(folder / WEIGHTS) == self.n_steps:
+        team = self.runtime.team
+        if team.lead(saved_step, folder / WEIGHTS) == self.n_steps:
             return Checkpoint(folder)
-        start = restore_state(folder, self.objective, self.optimizer)
-        if start:
+        if start := team.lead(saved_step, folder / STATE):
+            restore_state(folder, self.objective, self.optimizer)
             say(f"{title}: resuming after step {start} of {self.n_steps}.")
         else:
             self.measure_statistics()
-        config = self._config()
-        write_json(folder / CONFIG, config)
-        write_text(folder / CARD, model_card(config))
-        _keep_lines(folder / METRICS, start)
-
-        last_save = time.monotonic()
-        with (
-            (folder / METRICS).open("a", buffering=1, encoding="utf-8") as metrics,
-            progress(title, self.n_steps, start) as advance,
-        ):
-            for record in self.steps(start):
-                step = int(record["step"])
-                if step in (1, self.n_steps) or step % max(10, self.n_steps // 20) == 0:
-                    record |= self._held_out_losses()
-                known = {
-                    key: value if math.isfinite(value) else None for key, value in record.items()
-                }
-                metrics.write(json.dumps(known) + "\n")
-                advance(f"loss {record['loss']:.3f}")
-                is_kept = save_every is not None and step % save_every == 0
-                if is_kept:
-                    write_json(folder / SNAPSHOTS / str(step) / CONFIG, config)
-                    self._save_weights(folder / SNAPSHOTS / str(step), step)
-                is_due = time.monotonic() - last_save > _SECONDS_BETWEEN_SAVES
-                if (is_kept or is_due) and step < self.n_steps:
-                    self._save(folder, step)
-                    last_save = time.monotonic()
-        write_json(folder / EXAMPLE, self._example())
-        self._save(folder, self.n_steps)
+        with explaining_full_disk(folder), StopRequest() as stop:
+            team.lead(self._describe, folder)
+            step = self._train(folder, title, start, save_every, stop)
+            if step == self.n_steps:
+                team.lead(write_json, folder / EXAMPLE, self._example())
+            self._save(folder, step)
+        if signal := team.max(stop.signal)[0]:
+            say(f"{title}: saved after step {step} of {self.n_steps}. The same command resumes.")
+            obey(signal)
         return Checkpoint(folder)
 
     def measure_statistics(self) -> None:
@@ -134,39 +135,90 @@ class Pretraining:
         sample = np.random.default_rng(0).choice(len(self.tiles), n_windows, replace=False)
         self.objective.setup(self._batches(self.tiles, np.sort(sample)))
 
-    def steps(self, start: int = 0) -> Iterator[dict[str, float]]:
-        drawn = np.empty(0, int)
+    def steps(self, start: int = 0) -> Generator[dict[str, float], None, None]:
+        steps, schedule, runtime = range(start, self.n_steps), self.schedule, self.runtime
 
-        def losses_at(step: int) -> dict[str, Tensor]:
-            nonlocal drawn
-            drawn = self.shuffler(step)
-            batch = self.runtime.batch(self.tiles.batch(drawn))
-            return self.objective.loss(batch, step / self.n_steps)
+        def read(order: tuple[int, np.ndarray]) -> list[Part[Piece]]:
+            step, numbers = order
+            entropy, done = (self.seed, step, 1), step / self.n_steps
+            return read_parts(self.tiles, numbers, entropy, done, schedule.accumulate, runtime)
 
-        steps, schedule = range(start, self.n_steps), self.recipe.training
-        try:
-            yield from train(
-                self.objective, losses_at, self.optimizer, schedule, steps, self.runtime, self.seed
+        n_taken = start
+        with prefetched(read, ((step, self.shuffler(step)) for step in steps), runtime) as ready:
+            how = (self.optimizer, schedule, steps, runtime, self.seed)
+            try:
+                for record in train(self.objective, self._losses, *how, lambda _: next(ready)):
+                    n_taken += 1
+                    yield record
+            except NonFiniteLoss as error:
+                names = ", ".join(self.tiles.recordings(self.shuffler(n_taken)))
+                raise NonFiniteLoss(
+                    f"{error} Or look at the batch's recordings: {names}."
+                ) from None
+
+    def _train(
+        self, folder: Path, title: str, start: int, save_every: int | None, stop: StopRequest
+    ) -> int:
+        """Log and save until the last step or a signal. Returns the number of steps taken."""
+        team, step = self.runtime.team, start
+        next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES
+        with ExitStack() as stack:
+            if team.is_leader:
+                log = stack.enter_context(metrics_log(folder, start, self.schedule.tensorboard))
+            advance = stack.enter_context(progress(title, self.n_steps, start))
+            for record in stack.enter_context(closing(self.steps(start))):
+                step = int(record["step"])
+                if step in (1, self.n_steps) or step % max(10, self.n_steps // 20) == 0:
+                    record |= self._held_out_losses()
+                if team.is_leader:
+                    log(record)
+                advance(f"loss {record['loss']:.3f}")
+                is_kept = save_every is not None and step % save_every == 0
+                if is_kept:
+                    kept = folder / SNAPSHOTS / str(step)
+                    team.lead(write_json, kept / CONFIG, self._config())
+                    save_together(kept / WEIGHTS, self.objective.state_dict(), step, team)
+                is_stopped, is_due = team.max(stop.signal, time.monotonic() > next_save)
+                if is_stopped:
+                    break
+                if (is_kept or is_due) and step < self.n_steps:
+                    started = time.monotonic()
+                    self._save(folder, step)
+                    pause = (time.monotonic() - started) / _MAX_SHARE_OF_TIME_SAVING
+                    next_save = time.monotonic() + max(_SECONDS_BETWEEN_SAVES, pause)
+        return step
+
+    def _shuffler(self, tiles: Tiles) -> Shuffler:
+        budget = self.schedule.batch_tokens
+        if budget is None:
+            return Shuffler(len(tiles), self.schedule.batch_size, self.seed)
+        sizes = tiles.n_channels() * (tiles.n_times // n_samples(self.recipe.patch))
+        if budget < sizes.max():
+            raise EvenbandError(
+                f"`batch_tokens` is {budget}, but one window has up to {sizes.max()} tokens. "
+                "Raise it, or use a shorter --window."
             )
-        except NonFiniteLoss as error:
-            names = listed(self.tiles.recordings(drawn))
-            raise NonFiniteLoss(f"{error} Or look at the batch's recordings: {names}.") from None
+        return Shuffler(len(tiles), budget, self.seed, sizes)
+
+    def _losses(self, piece: Piece) -> Losses:
+        return piece.losses(self.objective, self.runtime)
 
     def _batches(self, tiles: Tiles, numbers: np.ndarray) -> Iterator[Batch]:
-        size = self.shuffler.batch_size
-        for first in range(0, len(numbers), size):
-            yield self.runtime.batch(tiles.batch(numbers[first : first + size]))
+        for first in range(0, len(numbers), _STATISTICS_BATCH):
+            yield self.runtime.batch(tiles.batch(numbers[first : first + _STATISTICS_BATCH]))
 
     @torch.no_grad()
     def _held_out_losses(self) -> dict[str, float]:
-        """Without dropout, and with the same masks each time."""
+        """Without dropout, with the same masks each time, in parts no larger than training's."""
+        tiles, runtime = self.held_out, self.runtime
+        if not len(tiles):
+            return {}
         self.objective.eval()
-        rows = []
-        with self.runtime.seeded(0), self.runtime.autocast():
-            for batch in self._batches(self.held_out, np.arange(len(self.held_out))):
-                losses = {key: float(loss) for key, loss in self.objective.loss(batch, 1.0).items()}
-                rows += [losses] * sum(len(group.signal) for group in batch)
-        return {f"held_out/{key}": mean for key, mean in pd.DataFrame(rows).mean().items()}
+        n_parts = self.schedule.accumulate * math.ceil(len(tiles) / self.shuffler.batch_size)
+        parts = read_parts(tiles, np.arange(len(tiles)), (0,), 1.0, n_parts, runtime)
+        with runtime.seeded(0), runtime.autocast():
+            shares = [Part(self._losses(piece), counts) for piece, counts in parts]
+        return {f"held_out/{key}": x for key, x in as_numbers(summed(shares, runtime)).items()}
 
     @torch.no_grad()
     def _example(self) -> dict[str, Any] | None:
@@ -176,11 +228,14 @@ class Pretraining:
             return self.objective.example(next(self._batches(tiles, np.arange(1))))
 
     def _save(self, folder: Path, step: int) -> None:
-        save_state(folder, self.objective, self.optimizer, step)
-        self._save_weights(folder, step)
+        team = self.runtime.team
+        save_state(folder, self.objective, self.optimizer, step, team)
+        save_together(folder / WEIGHTS, self.objective.state_dict(), step, team)
 
-    def _save_weights(self, folder: Path, step: int) -> None:
-        checkpoint.save_tensors(folder / WEIGHTS, self.objective.state_dict(), step)
+    def _describe(self, folder: Path) -> None:
+        config = self._config()
+        write_json(folder / CONFIG, config)
+        write_text(folder / CARD, model_card(config))
 
     def _config(self) -> dict[str, Any]:
         encoder, objective = self.objective.encoder, self.objective
@@ -195,6 +250,7 @@ class Pretraining:
             "parameters": sum(parameter.numel() for parameter in encoder.parameters()),
             "device": self.runtime.device.type,
             "precision": self.runtime.precision,
+            "processes": self.runtime.team.size,
             "versions": versions(),
             "contract": encoder.contract.model_dump(mode="json"),
             "encoder": describe(encoder),
@@ -210,10 +266,3 @@ class Pretraining:
                 provenance(*pair) for pair in zip(self.corpora, self.allowed, strict=True)
             ],
         }
-
-
-def _keep_lines(path: Path, n_lines: int) -> None:
-    """Drop the steps that were logged after the last save; they are about to be taken again."""
-    lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
-    with atomic(path) as temporary:
-        temporary.write_bytes(b"".join(lines[:n_lines]))

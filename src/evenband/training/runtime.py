@@ -1,8 +1,9 @@
 """Where and in what precision tensors are computed, and with which random numbers."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from torch import Tensor
 
 from evenband.data.batches import Group
 from evenband.errors import EvenbandError
+from evenband.models.kernels import moved
+from evenband.training.team import Team, n_launched
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Runtime:
 
     device: torch.device
     precision: str
+    team: Team = field(default_factory=Team)
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> Self:
@@ -29,11 +33,43 @@ class Runtime:
             precision = "bf16" if has_native_bf16(chosen) else "fp32"
         return cls(chosen, precision)
 
+    def joined(self) -> Self:
+        """Under `torchrun`, with the other processes as its team and a GPU of its own."""
+        if n_launched() == 1:
+            return self
+        device = self.device
+        if device.type == "cuda":
+            index, count = int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+            if device.index is not None or int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > count:
+                raise EvenbandError(
+                    f"Each process needs a GPU of its own, and this machine has {count}. Give "
+                    f"--device cuda, and torchrun at most --nproc-per-node {count}."
+                )
+            device = torch.device("cuda", index)
+            torch.cuda.set_device(device)
+        elif device.type != "cpu":
+            raise EvenbandError(
+                f"Several processes cannot train on {device}. Leave torchrun out, or give "
+                "--device cpu."
+            )
+        return replace(self, device=device, team=Team.join(device))
+
+    def alone(self) -> Self:
+        return replace(self, team=Team())
+
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
     def tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self.device)
+        return self.moved(torch.from_numpy(values))
+
+    def staged(self, values: np.ndarray) -> Tensor:
+        """Still on the host, but pinned if a GPU is to fetch it."""
+        tensor = torch.from_numpy(values)
+        return tensor.pin_memory() if self.device.type == "cuda" and values.size else tensor
+
+    def moved(self, tensor: Tensor) -> Tensor:
+        return moved(tensor, self.device)
 
     def batch(self, groups: Sequence[Group[np.ndarray]]) -> list[Group[Tensor]]:
         return [group.converted(self.tensor) for group in groups]
