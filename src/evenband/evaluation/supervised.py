@@ -21,8 +21,10 @@ from evenband.evaluation.readout import Pooling, Readout, ReadoutSettings
 from evenband.models.encoder import Encoder
 from evenband.models.spectra import n_samples
 from evenband.progress import progress
-from evenband.training.loop import Schedule, make_optimizer, train
+from evenband.training.loop import make_optimizer, train
 from evenband.training.runtime import Runtime
+from evenband.training.schedule import Schedule
+from evenband.training.team import Part
 
 _HIDDEN_WIDTH = 200
 
@@ -110,7 +112,7 @@ def fit_head(
     def logits(rows: np.ndarray) -> Tensor:
         return readout(runtime.tensor(features[rows]))
 
-    return readout, _best_epoch(readout, readout, logits, examples, settings, runtime, seed)
+    return readout, _best_epoch(readout, readout, logits, examples, settings, runtime.alone(), seed)
 
 
 def finetune(
@@ -142,7 +144,8 @@ def finetune(
         for montage in np.unique(montages[rows]):
             signal = runtime.tensor(windows.read(rows[montages[rows] == montage]))
             parts.append(decoder.logits(signal, windows.montages[montage]))
-        return torch.cat(parts)[np.argsort(np.argsort(montages[rows], kind="stable"))]
+        order = np.argsort(np.argsort(montages[rows], kind="stable"))
+        return torch.cat(parts)[runtime.tensor(order)]
 
     return decoder, _best_epoch(decoder, readout, logits, examples, settings, runtime, seed)
 
@@ -165,11 +168,14 @@ def _best_epoch(
     steps, epoch = range(settings.steps or shuffler.steps_in(settings.epochs)), shuffler.steps_in(1)
     smoothing = 0.0 if readout.settings.one_logit else settings.label_smoothing
 
-    def losses_at(step: int) -> dict[str, Tensor]:
+    def parts_at(step: int) -> list[Part[np.ndarray]]:
         rows = train_rows[shuffler(step)]
+        return runtime.team.divide(rows, np.ones(len(rows)), settings.accumulate)
+
+    def losses_of(rows: np.ndarray) -> dict[str, Tensor]:
         truth = runtime.tensor(labels[rows])
         each = F.cross_entropy(logits(rows), truth, reduction="none", label_smoothing=smoothing)
-        return {"loss": (each * runtime.tensor(weights[rows])).mean()}
+        return {"loss": (each * runtime.tensor(weights[rows])).sum() / shuffler.batch_size}
 
     @torch.no_grad()
     def validate() -> tuple[float, float, float]:
@@ -184,7 +190,7 @@ def _best_epoch(
     best, best_step, best_state = (math.inf, math.inf, 1.0), 0, {}
     optimizer = make_optimizer(module, settings)
     with progress("Training on labels", len(steps)) as advance:
-        for record in train(module, losses_at, optimizer, settings, steps, runtime, seed):
+        for record in train(module, losses_of, optimizer, settings, steps, runtime, seed, parts_at):
             step = int(record["step"])
             if (step % epoch == 0 or step == len(steps)) and (result := validate()) < best:
                 best, best_step, best_state = result, step, copy.deepcopy(module.state_dict())

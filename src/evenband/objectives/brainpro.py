@@ -5,17 +5,21 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Self
 
+import numpy as np
 import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from evenband.data.batches import Group
 from evenband.errors import EvenbandError
 from evenband.models.brainpro.branch import Transformer
 from evenband.models.brainpro.encoder import BrainProEncoder
-from evenband.models.brainpro.settings import BRANCHES, PROCESSES
+from evenband.models.brainpro.front import picked
+from evenband.models.brainpro.settings import PROCESSES, BranchName
 from evenband.models.brainpro.template import PRIORS, TEMPLATE, place
 from evenband.models.encoder import Settings
+from evenband.models.kernels import moved
 from evenband.objectives.objective import Batch, Objective
 from evenband.objectives.reconstruction import random_mask
 
@@ -50,6 +54,10 @@ def likeness(first: Tensor, second: Tensor, margin: float) -> Tensor:
     return F.relu(F.cosine_similarity(first.float(), second.float(), dim=-1) - margin).mean(1)
 
 
+def _seeds(group: Group[Tensor]) -> Tensor:
+    return torch.randint(2**32, group.signal.shape[:1]) if group.seeds is None else group.seeds
+
+
 class Part(NamedTuple):
     """Windows of one dataset, montage and cue, on the template."""
 
@@ -71,10 +79,10 @@ class SignalDecoder(nn.Module):
         self.out = nn.Linear(width, len(TEMPLATE) * encoder.patch)
 
     def forward(self, tokens: Tensor, parts: Sequence[Part]) -> list[Tensor]:
-        weight, bias = (p.unflatten(0, (len(TEMPLATE), -1)) for p in self.out.parameters())
+        by_slot = [p.unflatten(0, (len(TEMPLATE), -1)) for p in (self.out.weight, self.out.bias)]
         hidden = self.transformer(tokens).split([len(part.target) for part in parts])
         return [
-            F.linear(values, weight[part.slots].flatten(0, 1), bias[part.slots].flatten())
+            F.linear(values, *(picked(each, part.slots).flatten(0, 1) for each in by_slot))
             .unflatten(2, (len(part.slots), -1))
             .transpose(1, 2)
             .flatten(2)
@@ -111,8 +119,12 @@ class BrainPro(Objective):
             return math.floor((self.n_epochs or _PAPER_EPOCHS) * progress + 1e-9)
         return self.settings.sharpness if self.settings.weighting == "fixed" else 0.0
 
-    def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        settings, parts = self.settings, self.parts(batch)
+    def loss(self, batch: Batch, progress: float, whole: Batch | None = None) -> dict[str, Tensor]:
+        settings, parts = self.settings, self.parts(batch, whole or batch)
+        if self.training:
+            for group in whole or batch:
+                for cue in self._cues(group):
+                    self.encoder.note_trained(cue, group.montage)
         reconstruction = separation = batch[0].signal.new_zeros(())
         for process in PROCESSES:
             if not (cued := [part for part in parts if part.cue == process]):
@@ -129,46 +141,43 @@ class BrainPro(Objective):
                     others = [self.encoder.branches[n](inputs) for n in PROCESSES if n != process]
                 alike = sum(likeness(active, each, settings.margin) for each in (shared, *others))
                 separation = separation + (shares * alike).sum()
-        if self.training:
-            for part in parts:
-                self.encoder.seen[0, part.slots] = True
-                self.encoder.seen[BRANCHES.index(part.cue), part.slots] = True
         terms = {"reconstruction": reconstruction, "separation": separation}
         weights = settings.model_dump(include=set(terms))
         total = torch.stack([weights[name] * term for name, term in terms.items()]).sum()
         return {"loss": total} | {name: t.detach() for name, t in terms.items() if weights[name]}
 
-    def parts(self, batch: Batch) -> list[Part]:
-        """The masked batch. Each dataset in it has the same share of the loss."""
-        settings, patch, parts = self.settings, self.encoder.patch, []
+    def parts(self, batch: Batch, whole: Batch) -> list[Part]:
+        """The masked batch. Each dataset of the `whole` step has the same share of the loss."""
         n_windows: Counter[int] = Counter()
-        for group in batch:
+        for group in whole:
             n_windows[group.dataset] += len(group.signal)
-        rows = torch.randperm(len(TEMPLATE)) if settings.random_retrieval else None
+        bank_rows, parts = self._bank_rows(whole), []
         for group in batch:
             target, slots = self.encoder.placed(group.signal, group.montage)
-            cells = target.unflatten(-1, (-1, patch))
-            hidden = random_mask(
-                (len(cells), len(slots), cells.shape[2]), settings.mask, cells.device
-            )
+            cells = target.unflatten(-1, (-1, self.encoder.patch))
+            shape = (len(cells), len(slots), cells.shape[2])
+            hidden = random_mask(shape, self.settings.mask, cells.device, group.seeds)
             masked = torch.where(hidden[..., None], self.mask_patch, cells).flatten(2)
-            retrieved = slots if rows is None else rows[slots].tolist()
+            retrieved = [bank_rows[slot] for slot in slots]
             share = 1 / (len(n_windows) * n_windows[group.dataset])
-            cues = torch.full((len(target),), PROCESSES.index(group.process))
-            if settings.random_cue:
-                cues = torch.randint_like(cues, len(PROCESSES))
             parts += [
-                Part(
-                    target[cues == cue],
-                    masked[cues == cue],
-                    slots,
-                    retrieved,
-                    PROCESSES[cue],
-                    share,
-                )
-                for cue in cues.unique().tolist()
+                Part(target[rows], masked[rows], slots, retrieved, cue, share)
+                for cue, rows in self._cues(group).items()
             ]
         return parts
+
+    def _cues(self, group: Group[Tensor]) -> dict[BranchName, Tensor | slice]:
+        """Which of the group's windows each process takes."""
+        if not self.settings.random_cue:
+            return {process: slice(None) for process in PROCESSES if process == group.process}
+        drawn = _seeds(group) % len(PROCESSES)
+        return {PROCESSES[cue]: drawn == cue for cue in drawn.unique().tolist()}
+
+    def _bank_rows(self, whole: Batch) -> Sequence[int]:
+        """The row that is retrieved for each slot."""
+        if not self.settings.random_retrieval:
+            return range(len(TEMPLATE))
+        return np.random.default_rng(_seeds(whole[0]).tolist()).permutation(len(TEMPLATE)).tolist()
 
     def _errors(
         self, predictions: Sequence[Tensor], parts: Sequence[Part], progress: float
@@ -178,5 +187,5 @@ class BrainPro(Objective):
         for predicted, part in zip(predictions, parts, strict=True):
             weights = channel_weights(part.cue, part.slots, self.sharpness(progress))
             squares = (predicted.float() - part.target).square().mean(2)
-            errors.append((squares * weights.to(squares)).mean(1))
+            errors.append((squares * moved(weights.to(squares.dtype), squares.device)).mean(1))
         return torch.cat(errors)

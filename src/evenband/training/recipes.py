@@ -11,8 +11,8 @@ from evenband.models.encoder import Encoder, Settings
 from evenband.models.registry import ENCODERS, build_encoder, settings_of
 from evenband.objectives.objective import Objective
 from evenband.objectives.registry import OBJECTIVES
-from evenband.training.loop import Schedule
 from evenband.training.runtime import CPU
+from evenband.training.schedule import PretrainingSchedule
 
 
 class Recipe(Settings):
@@ -20,7 +20,7 @@ class Recipe(Settings):
     window: float = Field(gt=0)  # seconds
     encoder: dict[str, Any]
     objective: dict[str, Any]
-    training: Schedule
+    training: PretrainingSchedule
 
     @property
     def patch(self) -> float:

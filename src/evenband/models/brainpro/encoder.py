@@ -13,9 +13,11 @@ from evenband.data.names import listed
 from evenband.data.windows import Montage
 from evenband.errors import EvenbandError, validated
 from evenband.models.brainpro.branch import Branch
+from evenband.models.brainpro.front import picked
 from evenband.models.brainpro.settings import BRANCHES, BrainProSettings, BranchName
 from evenband.models.brainpro.template import TEMPLATE, place
 from evenband.models.encoder import Contract, Encoder, TokenLayout
+from evenband.models.kernels import moved
 from evenband.models.spectra import n_samples
 from evenband.recordings.recording import SFREQ
 
@@ -85,6 +87,11 @@ class BrainProEncoder(Encoder):
             name for name, ok in zip(BRANCHES, trained, strict=True) if ok and name in self.branches
         )
 
+    def note_trained(self, process: BranchName, montage: Montage) -> None:
+        slots = moved(torch.tensor(place(montage).slots), self.seen.device)
+        for name in ("shared", process):
+            self.seen[BRANCHES.index(name)].index_fill_(0, slots, True)
+
     def for_task(self, process: str | None, settings: Mapping[str, Any]) -> Self:
         changes = {key: settings[key] for key in self.downstream_keys & settings.keys()}
         usable = self.usable_branches
@@ -122,7 +129,9 @@ class BrainProEncoder(Encoder):
         """The channels that have a slot, in input units and whole patches, and their slots."""
         placement = place(montage)
         padding = (0, -signal.shape[-1] % self.patch)
-        return F.pad(signal[:, placement.rows] / self.settings.scale, padding), placement.slots
+        return F.pad(
+            picked(signal, placement.rows, dim=1) / self.settings.scale, padding
+        ), placement.slots
 
     def branch_tokens(self, signal: Tensor, montage: Montage) -> dict[BranchName, Tensor]:
         """`(batch, n_tokens, width)` from each chosen branch. A long window goes in pieces."""
@@ -147,7 +156,9 @@ class BrainProEncoder(Encoder):
             return torch.cat(list(tokens.values()), dim=-1)
         stacked = torch.stack(list(tokens.values()), dim=-1)
         if self.fusion is not None:
-            stacked = stacked * self.fusion[[BRANCHES.index(name) for name in tokens]].softmax(0)
+            stacked = stacked * picked(
+                self.fusion, [BRANCHES.index(name) for name in tokens]
+            ).softmax(0)
         return stacked.sum(-1)
 
     def _merged(self, tokens: Tensor) -> Tensor:

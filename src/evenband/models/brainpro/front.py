@@ -5,6 +5,7 @@ of the input. So they stay in one layout throughout, `(window, channel, time, ma
 are computed a cache-sized chunk at a time.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 from evenband.models.brainpro.settings import NORM_GROUPS, BrainProSettings
 from evenband.models.brainpro.template import REGIONS, TEMPLATE, region_means
+from evenband.models.kernels import moved
 from evenband.models.spectra import n_samples
 
 _KERNELS = (15, 3, 3)
@@ -24,7 +26,15 @@ _CPU_LIMITS = (2**21, 2**23)
 _ACCELERATOR_LIMITS = (2**27, 2**28)
 
 
+def picked(values: Tensor, places: list[int], dim: int = 0) -> Tensor:
+    """As indexing by a list, which would make a GPU finish its queue first."""
+    return values.index_select(dim, moved(torch.tensor(places), values.device))
+
+
 class FrontEnd(nn.Module):
+    recompute = False
+    """Whether even a small batch computes its activations again for the gradient."""
+
     def __init__(self, settings: BrainProSettings) -> None:
         super().__init__()
         self.patch, self.maps = n_samples(settings.patch), settings.maps
@@ -49,9 +59,10 @@ class FrontEnd(nn.Module):
         paths = []
         for path, bank in self.banks.items():
             if path == "channel":
-                paths.append(bank[slots])
+                paths.append(picked(bank, slots))
             else:
-                paths.append(torch.from_numpy(region_means(slots).T).to(bank) @ bank)
+                means = torch.from_numpy(region_means(slots).T).to(bank.dtype)
+                paths.append(moved(means, bank.device) @ bank)
         return torch.cat(paths, dim=1).T
 
     def forward(self, signal: Tensor, slots: list[int]) -> Tensor:
@@ -62,10 +73,9 @@ class FrontEnd(nn.Module):
         per_chunk, kept = _CPU_LIMITS if signal.device.type == "cpu" else _ACCELERATOR_LIMITS
         per_window = max(len(slots), self.n_filters) * signal.shape[-1] * self.maps
         chunks = signal.split(max(1, per_chunk // per_window))
-        if torch.is_grad_enabled() and len(signal) * per_window > kept:
-            return torch.cat(
-                [checkpoint(self._tokens, each, filters, use_reentrant=False) for each in chunks]
-            )
+        if torch.is_grad_enabled() and (self.recompute or len(signal) * per_window > kept):
+            again = partial(checkpoint, self._tokens, use_reentrant=False, preserve_rng_state=False)
+            return torch.cat([again(each, filters) for each in chunks])
         return torch.cat([self._tokens(each, filters) for each in chunks])
 
     def _tokens(self, signal: Tensor, filters: Tensor) -> Tensor:
