@@ -207,18 +207,26 @@ class ToPretrain(Model):
     def versions(self, context: Context) -> list[Candidate]:
         return self.pretrained(context).versions(context)
 
+    def sources(self, corpus: Corpus, context: Context) -> tuple[list[Corpus], list[np.ndarray]]:
+        """The corpora to pretrain on, and which recordings of each."""
+        everything = np.ones(len(corpus.recordings), bool)
+        return [corpus], [outside_test(corpus, context.fold) if context.fold else everything]
+
     def pretrained(self, context: Context) -> Stored:
-        job, corpus, fold = context.job, context.corpus, context.fold
+        job, corpus = context.job, context.corpus
         if corpus is None:
             raise EvenbandError(
                 f"{self.name} is a recipe, and no weights ship with it. Run `evenband pretrain "
                 f"DATA --model {self.name} --out DIR` and give DIR, or use random:{self.name}."
             )
-        allowed = outside_test(corpus, fold) if fold else np.ones(len(corpus.recordings), bool)
-        recipe = fitted_window(self.recipe, [corpus])
-        run = Pretraining(recipe, [corpus], [allowed], job.runtime, job.seed)
+        corpora, allowed = self.sources(corpus, context)
+        recipe = fitted_window(self.recipe, corpora)
+        run = Pretraining(recipe, corpora, allowed, job.runtime, job.seed)
         save_every = -(-run.n_steps // 5) if job.config.select.checkpoints else None
-        data = [corpus.fingerprint, corpus.task.process, np.flatnonzero(allowed).tolist()]
+        data = [
+            [each.fingerprint, each.task.process, np.flatnonzero(mask).tolist()]
+            for each, mask in zip(corpora, allowed, strict=True)
+        ]
         how = [job.seed, job.runtime.device.type, job.runtime.precision, save_every, __version__]
         folder = cache_folder() / "pretrained" / digest([recipe.model_dump(mode="json"), data, how])
         folder.mkdir(parents=True, exist_ok=True)

@@ -2,19 +2,21 @@
 
 import difflib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from evenband.api import outside
+from evenband.api.encoder_table import addressed, encoder_table, short_name
 from evenband.api.job import Job
-from evenband.api.model_kinds import Context, Described, Given, Model, Stored, ToPretrain
+from evenband.api.model_kinds import Context, Described, Given, Model, Stored, ToPretrain, Untrained
 from evenband.errors import EvenbandError
 from evenband.evaluation.decoder import DESCRIPTION
 from evenband.models.checkpoint import CONFIG, WEIGHTS, Checkpoint
 from evenband.models.encoder import Encoder
 from evenband.models.hub import download
-from evenband.models.registry import BASELINES
+from evenband.models.registry import BASELINES, ENCODERS
 from evenband.models.wrapped import Wrapped
 from evenband.progress import say
 from evenband.training.recipes import RECIPES
@@ -35,6 +37,8 @@ def resolve_model(model: Any, job: Job) -> Model:
             f"A {type(model).__name__} is no model. Give a name, a folder, a torch module or a "
             "function."
         )
+    if adapted := outside.of_instance(model, job):
+        return adapted
     encoder = model if isinstance(model, Encoder) else Wrapped(model)
     return Given(encoder.name if isinstance(encoder, Wrapped) else type(encoder).__name__, encoder)
 
@@ -44,6 +48,7 @@ def resolve_models(models: Any, job: Job) -> list[Model]:
     given = [
         resolve_model(m, job) for m in (models if isinstance(models, list | tuple) else [models])
     ]
+    _check_encoder_table(given, job)
     by_name: dict[str, Model] = {}
     for model in given:
         if model.name in by_name and by_name[model.name].identity() != model.identity():
@@ -60,8 +65,8 @@ def _named(name: str, job: Job) -> Model:
         if is_checkpoint:
             say(f"{name} is taken as a name. For the folder of that name, write ./{name}.")
         if known in BASELINES:
-            return Described(name, {"kind": known}, "baseline")
-        return ToPretrain(name, job.recipe(known))
+            return Described(known, {"kind": known}, "baseline")
+        return ToPretrain(known, job.recipe(known))
     scheme, colon, rest = name.partition(":")
     match scheme.lower() + colon:
         case "random:":
@@ -70,6 +75,16 @@ def _named(name: str, job: Job) -> Model:
                 return replace(twin, name=name)
             raise EvenbandError(
                 f"{rest} has no untrained twin. Put a recipe or a checkpoint after `random:`."
+            )
+        case "braindecode:":
+            class_name, has_weights, source = rest.partition(":")
+            if adapter := outside.CLASSES.get(class_name.lower()):
+                return outside.named(name, adapter, source if has_weights else None, job)
+            classes = [adapter.class_name() for adapter in outside.CLASSES.values()]
+            raise EvenbandError(
+                f"There is no adapter for braindecode's {class_name!r}."
+                f"{_suggestion(class_name, classes)} Use one of {', '.join(classes)}; in Python, "
+                "evenband.Wrapped takes any other module."
             )
         case "hf:":
             repository, _, revision = rest.partition("@")
@@ -87,11 +102,33 @@ def _stored(name: str, folder: Path) -> Stored:
     if name and folder.is_dir():
         return Stored(name, Checkpoint(folder))
     names = [*BASELINES, *RECIPES, *(f"random:{recipe}" for recipe in RECIPES)]
+    kinds = {short: adapter.kind for short, adapter in outside.CLASSES.items()}
+    meant = _suggestion(kinds.get(name.lower(), name), [*names, *kinds.values()])
     raise EvenbandError(
-        f"The model {name!r} is not a folder or a known name.{_suggestion(name, names)} Give a "
+        f"The model {name!r} is not a folder or a known name.{meant} Give a "
         f"checkpoint folder, a recipe ({', '.join(RECIPES)}), a baseline ({', '.join(BASELINES)}), "
         "random:RECIPE, braindecode:CLASS[:WEIGHTS] or hf:OWNER/NAME."
     )
+
+
+def _check_encoder_table(models: Sequence[Model], job: Job) -> None:
+    """A setting must not miss its model, or reach another, without a word."""
+    table = job.config.encoder
+    known = {short_name(name) for name in (*ENCODERS, *RECIPES, *(m.name for m in models))}
+    for name in addressed(table):
+        # One file may serve several commands, so a table need not be for a model of this one.
+        if short_name(name) not in known and ":" not in name and not Path(name).is_dir():
+            raise EvenbandError(
+                f"[encoder.{name}] names no model.{_suggestion(name, sorted(known))} Use a class, "
+                "a recipe, or a MODEL string in quotes."
+            )
+    classes = {m.adapter.class_name() for m in models if isinstance(m, outside.Outside)}
+    has_recipe = any(isinstance(model, ToPretrain | Untrained) for model in models)
+    if classes and len(classes) + has_recipe > 1 and (plain := encoder_table(table)):
+        raise EvenbandError(
+            f"`{min(plain)}` in [encoder] would change each of these different models. Put it in "
+            f"a table for the one that is meant, such as [encoder.{min(classes)}]."
+        )
 
 
 def _suggestion(name: str, known: Iterable[str]) -> str:

@@ -1,0 +1,162 @@
+"""Networks that take any subset of channels and tell them apart by name or by order."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from evenband.data.names import natural_key
+from evenband.data.windows import Montage
+from evenband.electrodes import canonical_names
+from evenband.models.channels import conform, standard_montage
+from evenband.models.outside.adapter import Adapter, AdapterSettings, interpolated, padded, swapped
+from evenband.models.outside.library import braindecode
+from evenband.models.outside.weights import Weights
+
+
+class CBraMod(Adapter):
+    kind = "braindecode:CBraMod"
+    known: ClassVar = {"sfreq": 200, "scale": 100}
+    blocks = "encoder.layers"
+    per_channel = True
+
+    def build(self) -> Any:
+        return self.new_network(return_encoder_output=True)
+
+    def stride(self) -> int:
+        return self.network.patch_embedding.patch_size
+
+    def usable(self, montage: Montage) -> list[int]:
+        """It convolves across channels, so a file's order would change the features."""
+        places, names = _places(_labram_names()), montage.ch_names
+        return sorted(
+            range(len(names)),
+            key=lambda row: (places.get(names[row].upper(), len(places)), natural_key(names[row])),
+        )
+
+    def tokens(self, signal: Tensor, montage: Montage) -> Tensor:
+        signal = padded(signal, self.stride(), self.stride())
+        return self.network(signal, return_features=True)["features"]
+
+
+class LabramSettings(AdapterSettings):
+    patches: int = Field(16, gt=0)  # how many its table of times can tell apart
+
+
+class Labram(Adapter):
+    kind = "braindecode:Labram"
+    settings_type = LabramSettings
+    known: ClassVar = {"sfreq": 200, "scale": 100}
+    blocks = "blocks"
+    per_channel = True
+    takes = "only the 128 channel names that it was trained with"
+
+    @classmethod
+    def implied_by(cls, weights: Weights, given: Mapping[str, Any]) -> dict[str, Any]:
+        n_rows = weights.length("temporal_embedding", 1)
+        return super().implied_by(weights, given) | ({"patches": n_rows - 1} if n_rows else {})
+
+    def build(self) -> Any:
+        n_times = self.settings.patches * self.settings.options.get("patch_size", 200)
+        return self.new_network(n_chans=1, n_times=n_times, neural_tokenizer=True)
+
+    def channels(self) -> tuple[str, ...]:
+        return _spelled(_labram_names())
+
+    def longest_window(self) -> float:
+        return self.network.n_times / self.settings.sfreq
+
+    def stride(self) -> int:
+        return self.network.patch_size
+
+    def usable(self, montage: Montage) -> list[int]:
+        return _rows_among(montage, _labram_names())
+
+    def tokens(self, signal: Tensor, montage: Montage) -> Tensor:
+        network, patch, grids = self.network, self.stride(), []
+        arguments = {"ch_names": list(montage.ch_names), "return_features": True}
+        for piece in padded(signal, patch, patch).split(network.n_times, dim=2):
+            n_patches = piece.shape[2] // patch
+            times = {"temporal_embedding": network.temporal_embedding[:, : n_patches + 1]}
+            with swapped(network.patch_embed[0], n_patchs=n_patches):
+                output = torch.func.functional_call(network, times, piece.contiguous(), arguments)
+            grids.append(output["features"].unflatten(1, (-1, n_patches)))
+        return torch.cat(grids, dim=2)
+
+
+class EegptSettings(AdapterSettings):
+    channels: tuple[str, ...] = ()  # what its learned projection takes, if it has one
+
+
+class Eegpt(Adapter):
+    kind = "braindecode:EEGPT"
+    settings_type = EegptSettings
+    known: ClassVar = {"sfreq": 256}
+    doubts: ClassVar = {"scale": "the unit of its input is not documented"}
+    heads = ("chans_id",)
+    blocks = "target_encoder.blocks"
+    takes = "only the channel names that it was trained with"
+
+    @classmethod
+    def implied_by(cls, weights: Weights, given: Mapping[str, Any]) -> dict[str, Any]:
+        implied = super().implied_by(weights, given)
+        if any(name.startswith("chan_proj.") for name in weights.tensors):
+            implied["channels"] = weights.ch_names
+        return implied
+
+    def build(self) -> Any:
+        n_chans = len(self.settings.channels)
+        network = self.new_network(
+            n_chans=n_chans or 1,
+            n_times=self.settings.options.get("patch_size", 64),
+            **({} if n_chans else {"chan_proj_type": "none"}),
+        )
+        network.register_buffer("chans_id", network.chans_id, persistent=False)
+        return network
+
+    def channels(self) -> tuple[str, ...]:
+        return _spelled(self.settings.channels or braindecode().models.eegpt.EEGPT_CHANNELS)
+
+    def stride(self) -> int:
+        return self.network.patch_stride or self.network.patch_size
+
+    def usable(self, montage: Montage) -> list[int]:
+        return _rows_among(montage, self.contract.channels or ())
+
+    def mixed(self, signal: Tensor, montage: Montage) -> Tensor:
+        if not self.settings.channels:
+            return signal
+        return conform(signal, montage, standard_montage(self.settings.channels))
+
+    def tokens(self, signal: Tensor, montage: Montage) -> Tensor:
+        network, ids = self.network, self.network.chans_id
+        signal = padded(signal, network.patch_size, self.stride())
+        if not self.settings.channels:
+            places = braindecode().models.eegpt.CHANNEL_DICT
+            ids = torch.tensor([[places[name.upper()] for name in montage.ch_names]])
+        shape = (ids.shape[1], (signal.shape[2] - network.patch_size) // self.stride() + 1)
+        with swapped(network, chans_id=ids), swapped(network.target_encoder, num_patches=shape):
+            return network(signal, return_features=True)["features"][:, None]
+
+    def remarks(self, montage: Montage) -> list[str]:
+        return super().remarks(montage) + interpolated(_spelled(self.settings.channels), montage)
+
+
+def _labram_names() -> list[str]:
+    """From the front of the head to the back, and from left to right."""
+    return braindecode().models.labram.LABRAM_CHANNEL_ORDER
+
+
+def _places(names: Sequence[str]) -> dict[str, int]:
+    return {name.upper(): place for place, name in enumerate(names)}
+
+
+def _rows_among(montage: Montage, names: Sequence[str]) -> list[int]:
+    places = _places(names)
+    return [row for row, name in enumerate(montage.ch_names) if name.upper() in places]
+
+
+def _spelled(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(canonical_names(names)))
