@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from evenband.bias.settings import AuditSettings
 from evenband.dsp.bands import Band
 
 LOW, HIGH = Band(1, 15), Band(30, 45)
-
-_EVEN = 1.25  # a ratio of losses between this and its inverse is no bias to speak of
+EVEN = 1.25  # a ratio of losses between this and its inverse is no bias to speak of
 _N_RESAMPLES = 2000
 
 
@@ -60,7 +58,7 @@ def summarise(
     baseline: np.ndarray,
     groups: np.ndarray,
     bands: Sequence[Band],
-    settings: AuditSettings,
+    floor: float,
     seed: int,
     withheld: str | None = None,
 ) -> dict[str, Any]:
@@ -71,15 +69,10 @@ def summarise(
     centres = np.array([band.centre for band in bands])
     loss = _ratio(errors.sum(0), baseline.sum(0))
     resampled = resampled_ratio(errors, baseline, groups, seed)
-    if not withheld and loss.min() >= settings.needed:
-        withheld = (
-            f"no band can be decoded (the best, {1 - min(loss.min(), 1):.0%} of its variance), "
-            "and keeping nothing is not being even"
-        )
 
     def figures(losses: np.ndarray) -> dict[str, Any]:
         recovered = 1 - losses.clip(0, 1)
-        metrics = bias_metrics(losses.clip(settings.floor, 1), centres)
+        metrics = bias_metrics(losses.clip(floor, 1), centres)
         return {
             "loss": losses,
             "recovered": recovered,
@@ -115,20 +108,22 @@ def _verdict(result: dict[str, Any], bands: Sequence[Band]) -> tuple[str | None,
         f"{share(LOW):.0%} of the variance is recovered below {LOW.high:g} Hz and "
         f"{share(HIGH):.0%} above {HIGH.low:g} Hz"
     )
-    ratio, (least, most) = 1 + result["b_low"] / 100, result["ci"]["b_low"] or (-1, 1)
-    if not 1 / _EVEN <= ratio <= _EVEN:
+    ratio, (least, most) = 1 + result["b_low"] / 100, result["ci"]["b_low"] or (-100, 100)
+    if not 1 / EVEN <= ratio <= EVEN:
         side = "low" if ratio > 1 else "high"
         if least <= 0 <= most:
             return "unclear", f"May favour {side} frequencies, but the data leaves doubt: {shares}."
         return side, f"Favours {side} frequencies: {shares}."
     best, worst = (choose(bands, key=recovered.__getitem__) for choose in (max, min))
-    if 1 - recovered[best] > 1 / _EVEN:  # too little for any ratio of losses to show a bias
+    if 1 - recovered[best] > 1 / EVEN:  # too little for any ratio of losses to show a bias
         return "little", f"Keeps little of any band: {shares}."
-    if 1 + result["i_freq"] / 100 > _EVEN:
+    if 1 + result["i_freq"] / 100 > EVEN:
         return "uneven", (
             f"Uneven, but towards neither end: {recovered[best]:.0%} of the variance is recovered "
             f"at {best.name} Hz and {recovered[worst]:.0%} at {worst.name} Hz."
         )
+    if not 1 / EVEN <= 1 + least / 100 <= 1 + most / 100 <= EVEN:
+        return "unclear", f"No bias shows, but the data leaves doubt: {shares}."
     return "even", f"Even across the bands: {shares}."
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from evenband.bias.decoders import Components, Rows, correction
 from evenband.bias.examples import Examples
-from evenband.bias.metrics import summarise
+from evenband.bias.metrics import EVEN, summarise
 from evenband.bias.sample import Sample
 from evenband.bias.settings import AuditSettings
 from evenband.data.splits import PARTS
@@ -20,7 +20,8 @@ from evenband.recordings.recording import SFREQ
 from evenband.training.runtime import Runtime
 
 _CROWDED = 0.8  # directions in the features for each training example
-_LONGEST_SHOWN = n_samples(2)
+_NOTHING_KEPT = "no band can be decoded from it, so there is nothing to compare"
+_LONGEST_SHOWN = n_samples(1)
 
 
 class _Decoded(NamedTuple):
@@ -43,7 +44,7 @@ def recoverability(
     """The `waveform` and `power` results, an `example` of the first, and any `remarks`."""
     table = sample.windows.table.iloc[examples.windows]
     rows = Rows(*(np.flatnonzero(table["part"] == part) for part in PARTS))
-    groups = table["cluster"].to_numpy()[rows.test]
+    groups, crowded = table["cluster"].to_numpy()[rows.test], None
 
     def centred(values: Tensor) -> Tensor:
         return _centred(values, examples.channels, rows.train)
@@ -56,14 +57,18 @@ def recoverability(
         return _Decoded(targets[rows.test], linear[rows.test] + rest, linear, scale)
 
     def summary(decoded: _Decoded, withheld: str | None = None) -> dict[str, Any]:
-        errors, baseline = (
-            values.square().mean(2).double().numpy()
-            for values in (decoded.predicted - decoded.true, decoded.true)
+        errors, baseline, blind = (
+            (decoded.true - guess).square().mean(2).double().numpy()
+            for guess in (decoded.predicted, 0, decoded.predicted.mean(0))
         )
-        return summarise(errors, baseline, groups, bands, settings, seed, withheld)
+        # A decoder that drifts towards the held-out people's mean, by luck, has decoded nothing.
+        to_beat = np.minimum(baseline.sum(0), blind.sum(0))
+        if (errors.sum(0) >= to_beat * (1 / EVEN if crowded else settings.needed)).all():
+            withheld = crowded or _NOTHING_KEPT
+        return summarise(errors, baseline, groups, bands, settings.floor, seed, withheld)
 
     features = centred(examples.features)
-    components, crowded = Components(features, rows), None
+    components = Components(features, rows)
     waveform = decode(components, examples.coefficients)
     if components.rank > _CROWDED * len(rows.train):
         # The examples then span only the strongest directions, which in EEG are the slow ones.

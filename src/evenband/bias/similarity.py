@@ -50,7 +50,7 @@ def similarity(
     runtime: Runtime,
     seed: int,
 ) -> dict[str, Any]:
-    """Each band's distance on held-out windows, as it is and over the embeddings' own spread."""
+    """Each band's distance on held-out windows, as it is and over the bands' mean distance."""
     windows = sample.windows[spread(sample.rows("test"), settings.similarity_windows)]
 
     def embed(signal: Tensor, montage: Montage) -> Tensor:
@@ -66,9 +66,10 @@ def similarity(
     whole, *narrow = shared_projection(np.concatenate(chunks, axis=1), settings.components)
     costs = np.stack([transport_costs(whole, band) for band in narrow], axis=1)
     result = dict.fromkeys(("wasserstein_relative", "wasserstein_relative_ci"))
-    if (size := np.sqrt((whole - whole[0]).var(0).sum())) > 0:
+    if (whole != whole[0]).any() and costs.any():
         groups = windows.table["cluster"].to_numpy()[np.concatenate(order)]
-        resampled = resampled_ratio(costs / size, np.ones_like(costs), groups, seed)
-        result["wasserstein_relative"] = (costs.mean(0) / size).tolist()
+        mean = np.broadcast_to(costs.mean(1, keepdims=True), costs.shape)
+        resampled = resampled_ratio(costs, mean, groups, seed)
+        result["wasserstein_relative"] = (costs.mean(0) / costs.mean()).tolist()
         result["wasserstein_relative_ci"] = interval(resampled, groups)
     return {"wasserstein": costs.mean(0).tolist(), **result}
