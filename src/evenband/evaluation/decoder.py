@@ -1,34 +1,49 @@
 """An encoder and a readout: from windows to class probabilities."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import TypeAdapter
+import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError, validated
+from evenband.evaluation.intake import Intake
 from evenband.evaluation.readout import Readout, ReadoutSettings, pool
-from evenband.models.channels import Positions, montage_of, restricted
+from evenband.models.channels import Positions, montage_of
 from evenband.models.checkpoint import WEIGHTS, load_strictly, save_tensors
-from evenband.models.encoder import Encoder
+from evenband.models.encoder import Encoder, Settings
 from evenband.models.registry import build_encoder, describe
 from evenband.storage import read_versioned, write_json
 from evenband.training.inference import infer
-from evenband.training.runtime import Runtime
+from evenband.training.runtime import CPU, Runtime
 
 FORMAT_VERSION = 1
 DESCRIPTION = "decoder.json"
-_MONTAGE = TypeAdapter(Montage)
+
+
+class _Description(Settings):
+    kind: str = "decoder"
+    format_version: int = FORMAT_VERSION
+    classes: list[str] = Field(min_length=2)
+    n_times: int = Field(gt=0)
+    score: dict[str, Any]
+    intake: Intake
+    readout: ReadoutSettings
+    encoder: dict[str, Any]
+    trained_on: list[dict[str, Any]]
 
 
 class Decoder(nn.Module):
     """Takes `(batch, n_channels, n_times)` preprocessed microvolts at 200 Hz."""
 
-    about: dict[str, Any]
-    """What a stored decoder says of its task, its preprocessing and its score."""
+    intake: Intake
+    """The channels that it was fitted on, and how their windows were made."""
+    score: dict[str, Any]
+    """Its cross-validated result, if `fit` made it."""
 
     def __init__(
         self,
@@ -40,16 +55,22 @@ class Decoder(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder, self.readout = encoder, readout
-        self.channels, self.classes, self.n_times = channels, list(classes), n_times
-        self.about = {}
+        self.classes, self.n_times = list(classes), n_times
+        self.intake, self.score = Intake(channels=channels, caps=(channels.ch_names,)), {}
+
+    @property
+    def channels(self) -> Montage:
+        return self.intake.channels
 
     def logits(self, signal: Tensor, montage: Montage) -> Tensor:
-        known = [name in self.channels.ch_names for name in montage.ch_names]
-        if not all(known):  # they would change what the others attend to
-            signal, montage = signal[:, np.flatnonzero(known).tolist()], restricted(montage, known)
+        signal, montage = self.intake.take(signal, montage)
         rows = montage.ch_names if self.encoder.layout.per_channel else None
-        grid = self.encoder.encode(signal, montage).float()
-        return self.readout(pool(grid, self.readout.settings.pooling, rows, self.channels.ch_names))
+        pooling, slots = self.readout.settings.pooling, self.channels.ch_names
+        scores = [
+            self.readout(pool(self.encoder.encode(piece, montage).float(), pooling, rows, slots))
+            for piece in self.readout.pieces(signal)
+        ]
+        return scores[0] if len(scores) == 1 else torch.stack(scores).mean(0)
 
     def forward(
         self,
@@ -64,52 +85,39 @@ class Decoder(nn.Module):
                 f"This decoder takes windows of {self.n_times} samples at 200 Hz, not "
                 f"{signal.shape[-1]}. Cut them to that length."
             )
-        self.check_channels(montage.ch_names, "The signal")
+        self.intake.check(montage.ch_names, "The signal")
         return self.logits(signal, montage).softmax(-1)
 
-    def check_channels(self, ch_names: Sequence[str], source: object) -> list[str]:
-        """The channels that are missing. More than half of the usual ones is an error."""
-        needed = self.about.get("usual_channels", self.channels.ch_names)
-        absent = [name for name in needed if name not in ch_names]
-        if 2 * len(absent) > len(needed):
-            raise EvenbandError(
-                f"{source} lacks {len(absent)} of the decoder's {len(needed)} channels: "
-                f"{', '.join(absent)}. Map its names with `rename`, or fit a decoder on the "
-                "channels that it has with `pick`."
-            )
-        return absent
-
-    def window_logits(self, windows: Windows, runtime: Runtime) -> np.ndarray:
+    def window_logits(self, windows: Windows, runtime: Runtime, title: str = "") -> np.ndarray:
         logits = np.empty((len(windows), len(self.classes)), np.float32)
-        for rows, _, values in infer(self, self.logits, windows, runtime):
+        for rows, _, values in infer(self, self.logits, windows, runtime, title):
             logits[rows] = values.cpu().numpy()
         return logits
 
+    def description(self) -> dict[str, Any]:
+        return _Description(
+            classes=self.classes,
+            n_times=self.n_times,
+            score=self.score,
+            intake=self.intake,
+            readout=self.readout.settings,
+            encoder=describe(self.encoder),
+            trained_on=[dict(dataset) for dataset in self.encoder.trained_on],
+        ).model_dump(mode="json")
+
     def save(self, folder: Path) -> None:
+        """The description is written last, so a folder that has one is complete."""
         save_tensors(folder / WEIGHTS, self.state_dict())
-        description = {
-            "kind": "decoder",
-            "format_version": FORMAT_VERSION,
-            "classes": self.classes,
-            "n_times": self.n_times,
-            "about": self.about,
-            "channels": _MONTAGE.dump_python(self.channels, mode="json"),
-            "readout": self.readout.settings.model_dump(mode="json"),
-            "encoder": describe(self.encoder),
-        }
-        write_json(folder / DESCRIPTION, description)
+        write_json(folder / DESCRIPTION, self.description())
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         path = folder / DESCRIPTION
-        stored: Mapping[str, Any] = read_versioned(path, "decoder", FORMAT_VERSION)
-        decoder = cls(
-            build_encoder(stored["encoder"], path),
-            Readout(validated(ReadoutSettings, stored["readout"], path)),
-            _MONTAGE.validate_python(stored["channels"]),
-            stored["classes"],
-            stored["n_times"],
-        )
-        decoder.about = stored["about"]
+        stored = validated(_Description, read_versioned(path, "decoder", FORMAT_VERSION), path)
+        with CPU.seeded(0):  # loading leaves the caller's random numbers alone
+            encoder, readout = build_encoder(stored.encoder, path), Readout(stored.readout)
+        encoder.trained_on = stored.trained_on
+        decoder = cls(encoder, readout, stored.intake.channels, stored.classes, stored.n_times)
+        decoder.intake, decoder.score = stored.intake, stored.score
         load_strictly(decoder, folder / WEIGHTS)
         return decoder.eval()

@@ -1,12 +1,14 @@
 """Running a frozen encoder over windows, a cache-sized chunk at a time."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from evenband.data.windows import Montage, Windows
+from evenband.progress import progress
 from evenband.training.runtime import CPU, Runtime
 
 _CPU_CHUNK_VALUES = 2**19
@@ -18,14 +20,21 @@ def infer(
     call: Callable[[Tensor, Montage], Tensor],
     windows: Windows,
     runtime: Runtime,
+    title: str = "",
 ) -> Iterator[tuple[np.ndarray, Montage, Tensor]]:
-    """`(rows, montage, call(signal, montage))` for every window, in fp32 and without dropout."""
+    """`(rows, montage, call(signal, montage))` for every window, in fp32 and without dropout.
+
+    Progress is shown under `title`, if there is one.
+    """
     if any(getattr(part, "needs_cpu", False) for part in module.modules()):
         runtime = CPU
     module.to(runtime.device).eval()
     budget = _CPU_CHUNK_VALUES if runtime.device.type == "cpu" else _ACCELERATOR_CHUNK_VALUES
     size = max(1, budget // (len(windows.ch_names) * windows.n_times)) if len(windows) else 1
-    for rows, montage, values in windows.chunks(size):
-        with torch.no_grad(), runtime.autocast():
-            result = call(runtime.tensor(values), montage)
-        yield rows, montage, result.float()
+    with progress(title, len(windows)) if title else nullcontext() as advance:
+        for rows, montage, values in windows.chunks(size):
+            with torch.no_grad(), runtime.autocast():
+                result = call(runtime.tensor(values), montage)
+            yield rows, montage, result.float()
+            if advance:
+                advance(amount=len(rows))

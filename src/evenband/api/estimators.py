@@ -1,0 +1,301 @@
+"""`EEGClassifier` and `EEGEmbedder`: any MODEL as a scikit-learn estimator."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from evenband.api.decoding import DEFAULT_MODEL
+from evenband.api.epochs import Preprocess, as_corpus, as_windows, read_epochs
+from evenband.api.evaluation import Evaluation
+from evenband.api.job import ConfigLike, Job, training_flags
+from evenband.api.loading import at_layer, find_decoder, load_decoder
+from evenband.api.models import Context, Model, resolve_model
+from evenband.data.corpus import Corpus
+from evenband.data.names import counted, listed
+from evenband.data.task import Task
+from evenband.data.windows import Windows
+from evenband.errors import EvenbandError, validated
+from evenband.evaluation.embedder import Embedder, check_pooling
+from evenband.evaluation.fitting import Mode
+from evenband.evaluation.intake import Intake
+from evenband.evaluation.readout import Pooling
+from evenband.models.channels import missing
+from evenband.progress import say
+from evenband.recordings.recording import SFREQ
+from evenband.training.runtime import Runtime
+
+_PREPROCESSING = ("band", "line_freq", "reference", "reject")
+_DEFAULT = Task()
+_UNNAMED = "X, for which `ch_names` is not set,"
+
+
+class _Estimator(BaseEstimator):
+    """scikit-learn reads parameters from each class's own signature, so both list them all."""
+
+    model: Any
+    sfreq: float | None
+    ch_names: Sequence[str] | None
+    unit: str | float | None
+    preprocess: Preprocess
+    process: str
+    steps: int | None
+    epochs: float | None
+    batch_size: int | None
+    seed: int
+    device: str
+    precision: str
+    config: ConfigLike
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _remember(self, arguments: dict[str, Any]) -> None:
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
+
+    def _job(self, **flags: Any) -> Job:
+        training = training_flags(self.steps, self.epochs, self.batch_size)
+        return Job.make(
+            self.seed, self.device, self.precision, self.config, training=training, **flags
+        )
+
+    def _model(self, job: Job) -> Model:
+        """A decoder lends its encoder. A caller's module is copied, as it is moved and set up."""
+        decoder = find_decoder(self.model)
+        return resolve_model(copy.deepcopy(decoder.encoder if decoder else self.model), job)
+
+    def _task(self, preprocessing: dict[str, Any]) -> Task:
+        keys = preprocessing | {"unit": self.unit, "process": self.process}
+        return validated(Task, keys, type(self).__name__)
+
+    def _training_data(self, X: Any, **columns: Any) -> tuple[Windows, Corpus, Intake]:
+        """The windows under the `reject` limit. `columns` have a value for each epoch."""
+        task = self._task({key: getattr(self, key) for key in _PREPROCESSING})
+        windows = as_windows(read_epochs(X, self.sfreq, self.ch_names), task, self.preprocess)
+        table = windows.table.assign(subject="0")
+        for name, codes in columns.items():
+            if len(codes) != len(windows):
+                raise EvenbandError(
+                    f"X has {len(windows)} epochs, but there are {len(codes)} values for their "
+                    f"{name}s. Give one for each."
+                )
+            table[name] = pd.Series(codes, dtype=object)
+        if (rejected := table["rejected"].to_numpy()).all():
+            raise EvenbandError(
+                "Every epoch is over the `reject` limit. Check `unit`, or raise it."
+            )
+        if rejected.any():
+            say(f"Not trained on: {counted(int(rejected.sum()), 'epoch')} over the `reject` limit.")
+        windows = replace(windows, table=table)[~rejected]
+        keys = task.model_dump(mode="json", include=set(_PREPROCESSING))
+        intake = Intake.of(windows, keys | {"window": windows.n_times / SFREQ})
+        return windows, as_corpus(windows, task), intake
+
+    def _new_windows(self, X: Any, intake: Intake, n_times: int | None) -> Windows:
+        """Prepared as the training data was. `n_times` is the length they must have, if any."""
+        epochs = read_epochs(X, self.sfreq, self.ch_names)
+        task = self._task({key: intake.task[key] for key in _PREPROCESSING})
+        windows = as_windows(epochs, task, self.preprocess)
+        for montage in windows.montages:
+            intake.check(
+                montage.ch_names, "X" if epochs.from_mne or self.ch_names is not None else _UNNAMED
+            )
+            is_fitted_cap = any(set(cap) <= set(montage.ch_names) for cap in intake.caps)
+            if not is_fitted_cap:
+                say(f"Going on without {listed(missing(intake.usual, montage.ch_names), 64)}.")
+        if n_times is None:
+            return windows
+        # MNE's epochs include their last instant, and so are one sample longer.
+        if not 0 <= windows.n_times - n_times <= np.ceil(SFREQ / epochs.sfreq):
+            raise EvenbandError(
+                f"X has epochs of {windows.n_times / SFREQ:g} s, but the model was fitted on "
+                f"{n_times / SFREQ:g} s. Cut them to that length, or check `sfreq`."
+            )
+        return replace(windows, n_times=n_times)
+
+    def _runtime(self) -> Runtime:
+        return Runtime.choose(self.device, self.precision)
+
+
+class _Unscored(Evaluation):
+    """Only the final fit is wanted: the caller holds the test data."""
+
+    def __init__(self, corpus: Corpus, windows: Windows, job: Job, mode: Mode) -> None:
+        if mode not in ("probe", "finetune"):
+            raise EvenbandError(f"`mode` is {mode!r}. Use probe or finetune.")
+        self.corpus, self.windows, self.job, self.mode, self.folds = corpus, windows, job, mode, []
+
+
+class EEGClassifier(ClassifierMixin, _Estimator):
+    """The decoder of `evenband.fit`, on MNE Epochs or `(n_epochs, n_channels, n_times)` arrays.
+
+    Epochs are in volts. Arrays are in microvolts unless `unit` says otherwise, and need `sfreq`;
+    `ch_names` names their channels. `preprocess="auto"` filters everything but arrays at 200 Hz,
+    which it takes to be from `load_windows`. A recipe is pretrained on the X given to `fit`.
+    The other parameters are those of `evenband.fit`.
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    mode: Mode
+    probe: str | None
+
+    def __init__(
+        self,
+        model: Any = DEFAULT_MODEL,
+        *,
+        mode: Mode = "probe",
+        probe: str | None = None,
+        sfreq: float | None = None,
+        ch_names: Sequence[str] | None = None,
+        unit: str | float | None = None,
+        preprocess: Preprocess = "auto",
+        band: tuple[float, float] = _DEFAULT.band,
+        line_freq: float | None = None,
+        reference: str | Sequence[str] | None = None,
+        reject: float = _DEFAULT.reject,
+        process: str = "other",
+        steps: int | None = None,
+        epochs: float | None = None,
+        batch_size: int | None = None,
+        seed: int = 0,
+        device: str = "auto",
+        precision: str = "auto",
+        config: ConfigLike = None,
+    ) -> None:
+        self._remember(locals())
+
+    @classmethod
+    def from_decoder(cls, decoder: Any, **params: Any) -> Self:
+        """A fitted classifier from a decoder's folder. `params` describe X, as `sfreq` does."""
+        loaded = load_decoder(decoder)
+        if fixed := sorted(params.keys() & _PREPROCESSING):
+            raise EvenbandError(f"The decoder has its own {listed(fixed)}. Leave that out.")
+        own = {key: loaded.intake.task[key] for key in _PREPROCESSING}
+        classifier = cls(decoder, **own, **params)
+        classifier.decoder_, classifier.classes_ = loaded, np.sort(loaded.classes)
+        classifier._columns = np.argsort(loaded.classes)  # scikit-learn expects sorted classes
+        return classifier
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """`groups` names each epoch's subject. Settings are then chosen on held-out subjects."""
+        job = self._job(probe={"kind": self.probe})
+        model = self._model(job)
+        classes, codes = _encoded(y, "y")
+        names = [str(name) for name in classes]
+        columns = {"label": np.array(names, object)[codes]}
+        if groups is not None:
+            columns["subject"] = _encoded(groups, "groups")[1].astype(str)
+        windows, corpus, intake = self._training_data(X, **columns)
+        counts = windows.table["label"].value_counts().reindex(names, fill_value=0)
+        if len(names) < 2 or counts.min() < 2:
+            found = listed(f"{name} ({count})" for name, count in counts.items())
+            raise EvenbandError(
+                f"Fitting needs two classes or more, each with two usable epochs; y has {found}. "
+                "Add epochs, or leave the class out."
+            )
+        windows = replace(windows, classes=names)
+        fitted = _Unscored(corpus, windows, job, self.mode).final(model.for_windows(windows))
+        self.decoder_, self.chosen_ = fitted.decoder.cpu(), fitted.outcome.chosen
+        self.decoder_.intake = intake
+        self.classes_, self._columns = classes, np.arange(len(classes))
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """`(n_epochs, n_classes)` in the order of `classes_`, for equally likely classes."""
+        check_is_fitted(self)
+        windows = self._new_windows(X, self.decoder_.intake, self.decoder_.n_times)
+        logits = self.decoder_.window_logits(windows, self._runtime())
+        return softmax(logits[:, self._columns].astype(np.float64), axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+
+class EEGEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
+    """The vectors of `evenband.embed`, as `(n_epochs, n_features)`. X is as for `EEGClassifier`.
+
+    `fit` pretrains a recipe, or fits `riemann` or `xdawn` (which needs y), on the X given to it.
+    """
+
+    pooling: Pooling
+    layer: int | None
+
+    def __init__(
+        self,
+        model: Any = "fame-tiny",
+        *,
+        pooling: Pooling = "mean",
+        layer: int | None = None,
+        sfreq: float | None = None,
+        ch_names: Sequence[str] | None = None,
+        unit: str | float | None = None,
+        preprocess: Preprocess = "auto",
+        band: tuple[float, float] = _DEFAULT.band,
+        line_freq: float | None = None,
+        reference: str | Sequence[str] | None = None,
+        reject: float = _DEFAULT.reject,
+        process: str = "other",
+        steps: int | None = None,
+        epochs: float | None = None,
+        batch_size: int | None = None,
+        seed: int = 0,
+        device: str = "auto",
+        precision: str = "auto",
+        config: ConfigLike = None,
+    ) -> None:
+        self._remember(locals())
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        check_pooling(self.pooling)
+        job = self._job()
+        model = self._model(job)
+        if model.name.lower() == "xdawn" and y is None:
+            raise EvenbandError("`xdawn` learns each class's evoked response. Give y.")
+        labels = {"label": _encoded(y, "y")[1].astype(str)} if model.name.lower() == "xdawn" else {}
+        windows, corpus, intake = self._training_data(X, **labels)
+        encoder = at_layer(model.for_windows(windows).encoder(Context(job, corpus)), self.layer)
+        embedder = Embedder(encoder, self.pooling, intake)
+        if encoder.needs_fit and not encoder.trained_on:
+            embedder.encoder = encoder.fit(windows)
+        self._n_features_out = embedder.features(windows[np.arange(1)], job.runtime).shape[1]
+        # A mean of tokens has the same width for any length.
+        self._n_times = None if self.pooling == "mean" else windows.n_times
+        self.embedder_ = embedder.cpu()
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        windows = self._new_windows(X, self.embedder_.intake, self._n_times)
+        return self.embedder_.features(windows, self._runtime())
+
+
+def _encoded(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values, sorted, and each value's place among them."""
+    values = np.asarray(values)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if values.ndim != 1 or pd.isna(values).any():
+        raise EvenbandError(
+            f"`{name}` must hold one value for each epoch, and none may be missing."
+        )
+    try:
+        return np.unique(values, return_inverse=True)
+    except TypeError:
+        raise EvenbandError(f"`{name}` mixes text and numbers. Use one kind.") from None

@@ -1,0 +1,214 @@
+"""`export`: an encoder or a decoder as an ONNX file, checked against torch before it is kept."""
+
+import copy
+import json
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from evenband.api.job import ConfigLike, PathLike
+from evenband.api.loading import load
+from evenband.api.result_file import ResultFile, weights_digest
+from evenband.data.task import Task
+from evenband.data.windows import Montage
+from evenband.errors import EvenbandError, require, validated
+from evenband.evaluation.decoder import Decoder
+from evenband.models.channels import standard_montage
+from evenband.models.classical import TangentSpace
+from evenband.models.encoder import Encoder
+from evenband.models.registry import describe
+from evenband.models.spectra import n_samples
+from evenband.models.wrapped import Wrapped
+from evenband.progress import say
+from evenband.recordings.recording import SFREQ
+from evenband.storage import atomic
+from evenband.version import __version__
+
+_MOST_BYTES = 2**31 - 2**24  # of one protocol buffer, less room for the graph
+_TOLERANCE = 1e-4
+_TYPICAL_MICROVOLTS = 20.0
+
+
+def export(
+    model: Any,
+    *,
+    out: PathLike,
+    ch_names: Sequence[str] | None = None,
+    window: float | None = None,
+    layer: int | None = None,
+    config: ConfigLike = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write a graph from `signal`, `(batch, n_channels, n_times)`, to `tokens` or `probabilities`.
+
+    `signal` is preprocessed microvolts at 200 Hz. The batch is free; `ch_names` and `window`
+    (seconds) are fixed in the graph, and are by default the model's own.
+    """
+    file = ResultFile(out, (".onnx",), overwrite)
+    for package in ("onnx", "onnxscript", "onnxruntime"):
+        require(package, "onnx")
+    module = load(copy.deepcopy(model), layer=layer, config=config)
+    encoder = module.encoder if isinstance(module, Decoder) else module
+    _check_exportable(encoder)
+    montage, n_times = _montage(module, ch_names), _n_times(module, window)
+    for remark in encoder.remarks(montage):
+        say(remark)
+    metadata = _metadata(module, montage, n_times)
+    if file.claim(["export", metadata, describe(encoder), weights_digest(module)]):
+        graph = _ForOneCap(module, montage).eval()
+        converted = _converted(graph, (len(montage.ch_names), n_times), encoder.kind)
+        for key, value in metadata.items():
+            converted.metadata_props.add(key=key, value=json.dumps(value, ensure_ascii=False))
+        content = converted.SerializeToString()
+        _check_agreement(content, graph, (len(montage.ch_names), n_times), encoder.kind)
+        with file.writing(), atomic(file.path) as temporary:
+            temporary.write_bytes(content)
+    return file.path
+
+
+class _ForOneCap(nn.Module):
+    def __init__(self, module: Encoder | Decoder, montage: Montage) -> None:
+        super().__init__()
+        self.module, self.montage = module, montage
+        self.output = "probabilities" if isinstance(module, Decoder) else "tokens"
+
+    def forward(self, signal: Tensor) -> Tensor:
+        if isinstance(self.module, Decoder):
+            return self.module.logits(signal, self.montage).softmax(-1)
+        return self.module.encode(signal, self.montage).flatten(1, 2)
+
+
+def _check_exportable(encoder: Encoder) -> None:
+    if isinstance(encoder, TangentSpace):
+        raise EvenbandError(
+            f"`{encoder.kind}` takes matrix logarithms, for which ONNX has no operator. Use "
+            "`predict` or `evenband.load`, or fit a decoder on another model."
+        )
+    if isinstance(encoder, Wrapped):
+        raise EvenbandError(f"{encoder.name} is your own code. Export it with torch.onnx.export.")
+    if encoder.supervised and not encoder.trained_on:
+        raise EvenbandError("This model is untrained. Train it with `fit`, and export the decoder.")
+    if (size := sum(tensor.nbytes for tensor in encoder.state_dict().values())) > _MOST_BYTES:
+        raise EvenbandError(
+            f"The weights take {size / 2**30:.1f} GiB, and one ONNX file holds 2. "
+            "Use `evenband.load`, or a smaller model."
+        )
+
+
+def _montage(module: Encoder | Decoder, ch_names: Sequence[str] | None) -> Montage:
+    own = module.intake.usual if isinstance(module, Decoder) else module.contract.channels
+    if isinstance(ch_names, str):
+        ch_names = [name.strip() for name in ch_names.split(",")]
+    names = tuple(own or () if ch_names is None else ch_names)
+    if not names:
+        raise EvenbandError(
+            "This model takes any channels, but a graph takes fixed ones. Name them in order, "
+            "as in --channels C3,Cz,C4 (`ch_names` in Python)."
+        )
+    montage = standard_montage(names)
+    if len(set(montage.ch_names)) < len(names):
+        raise EvenbandError(f"A channel is named twice in {', '.join(names)}. Name each once.")
+    if isinstance(module, Decoder):
+        module.intake.check(montage.ch_names, "The list of channels")
+    return montage
+
+
+def _n_times(module: Encoder | Decoder, window: float | None) -> int:
+    if not isinstance(module, Decoder):
+        seconds = module.contract.window or None if window is None else window
+        given = {} if seconds is None else {"window": seconds}
+        return n_samples(validated(Task, given, "export").window)
+    if window is not None and window * SFREQ != module.n_times:
+        raise EvenbandError(
+            f"This decoder takes windows of {module.n_times / SFREQ:g} s, not {window:g}. "
+            "Leave `window` out."
+        )
+    return module.n_times
+
+
+def _metadata(module: Encoder | Decoder, montage: Montage, n_times: int) -> dict[str, Any]:
+    metadata = {
+        "evenband": __version__,
+        "ch_names": montage.ch_names,
+        "sfreq": SFREQ,
+        "unit": "uV",
+        "window": n_times / SFREQ,
+    }
+    if not isinstance(module, Decoder):
+        return metadata | {"preprocessing": {"band": module.contract.band}}
+    keys, task = ("band", "line_freq", "reference", "reject", "offset"), module.intake.task
+    preprocessing = {key: task[key] for key in keys if key in task}
+    return metadata | {
+        "preprocessing": preprocessing,
+        "classes": module.classes,
+        "score": module.score,
+    }
+
+
+def _noise(n_windows: int, shape: tuple[int, int]) -> Tensor:
+    values = np.random.default_rng(n_windows).normal(0, _TYPICAL_MICROVOLTS, (n_windows, *shape))
+    return torch.from_numpy(values).float()
+
+
+def _converted(graph: _ForOneCap, shape: tuple[int, int], kind: str) -> Any:
+    example = _noise(2, shape)
+    with torch.no_grad(), _quietly():
+        graph(example)  # fills the caches, which must not be left holding a tracer's tensors
+        try:
+            program = torch.onnx.export(
+                graph,
+                (example,),
+                input_names=["signal"],
+                output_names=[graph.output],
+                dynamic_shapes=({0: "batch"},),
+                verbose=False,
+            )
+        except torch.onnx.OnnxExporterError as error:
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise _not_exported(kind, cause) from error
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    return program.model_proto
+
+
+def _check_agreement(content: bytes, graph: _ForOneCap, shape: tuple[int, int], kind: str) -> None:
+    import onnxruntime
+
+    signal = _noise(3, shape)
+    with torch.no_grad():
+        expected = graph(signal).numpy()
+    try:
+        session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+        (found,) = session.run(None, {"signal": signal.numpy()})
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise _not_exported(kind, str(error).partition("\n")[0]) from error
+    difference = np.abs(found - expected).max()
+    if not difference <= _TOLERANCE * max(1, np.abs(expected).max()):
+        raise _not_exported(kind, f"onnxruntime's output differs from torch's by {difference:.2g}")
+
+
+def _not_exported(kind: str, cause: str) -> EvenbandError:
+    return EvenbandError(
+        f"This {kind} model cannot be exported to ONNX ({cause[:300]}). "
+        "Use `predict`, `embed` or `evenband.load` instead."
+    )
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter remarks on torch's own internals, which a user can do nothing about."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
