@@ -9,7 +9,7 @@ from scipy import fft
 
 _NOTCH_HALF_WIDTH = 0.25  # Hz that are removed on each side of the mains frequency
 _NOTCH_TRANSITION = 0.75
-_FAST_LENGTH = 2**14  # transforms of this length stay in the processor's cache
+FAST_LENGTH = 16_000  # fits the processor's cache; rows of a power of two would collide in it
 
 
 class ZeroPhaseFilter:
@@ -19,8 +19,10 @@ class ZeroPhaseFilter:
     """
 
     def __init__(self, sfreq: float, band: tuple[float, float], notches: Iterable[float] = ()):
-        self.kernel = _design(sfreq, band, tuple(notches))
-        self._gains: dict[int, np.ndarray] = {}
+        self.sfreq = sfreq
+        self._design = (sfreq, band, tuple(notches))
+        self.kernel = _kernel(*self._design)
+        self.reach = len(self.kernel) // 2
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """Filter along the last axis.
@@ -28,14 +30,19 @@ class ZeroPhaseFilter:
         A cosine transform treats a signal as mirrored at both ends for ever. Scaling its terms
         is therefore the convolution with reflected ends, even if the kernel is the longer one.
         """
+        n_times, reach = x.shape[-1], self.reach
+        if n_times > reach and n_times != fft.next_fast_len(n_times, real=True):
+            # A length with a large prime factor is slow, and mirroring by hand changes nothing.
+            extra = fft.next_fast_len(n_times + reach, real=True) - n_times
+            x = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, extra)], "symmetric")
         terms = fft.dct(x)
-        terms *= self._gain(x.shape[-1])
-        return fft.idct(terms, overwrite_x=True)
+        terms *= self.gain(2 * x.shape[-1])[:-1]
+        return fft.idct(terms, overwrite_x=True)[..., :n_times]
 
     def blocks(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Filter one signal that arrives as `(n_channels, n)` blocks."""
-        reach = len(self.kernel) // 2
-        length = max(_FAST_LENGTH, fft.next_fast_len(4 * reach, real=True))
+        reach = self.reach
+        length = max(FAST_LENGTH, fft.next_fast_len(4 * reach, real=True))
         pending, done = None, 0  # the first `done` samples of `pending` are only context
         for block in blocks:
             pending = block if pending is None else np.hstack([pending, block])
@@ -45,16 +52,20 @@ class ZeroPhaseFilter:
         if pending is not None:
             yield self(pending)[:, done:]
 
-    def _gain(self, n_times: int) -> np.ndarray:
-        if n_times not in self._gains:
-            lags = np.arange(len(self.kernel)) - len(self.kernel) // 2
-            wrapped = np.bincount(lags % (2 * n_times), self.kernel, 2 * n_times)
-            self._gains = {n_times: fft.rfft(wrapped).real[:n_times].astype(np.float32)}
-        return self._gains[n_times]
+    def gain(self, n_times: int) -> np.ndarray:
+        """The gain at each frequency of a real Fourier transform of `n_times` samples."""
+        return _gain(self._design, n_times)
+
+
+@lru_cache(maxsize=8)
+def _gain(design: tuple[float, tuple[float, float], tuple[float, ...]], n_times: int) -> np.ndarray:
+    kernel = _kernel(*design)
+    lags = np.arange(len(kernel)) - len(kernel) // 2
+    return fft.rfft(np.bincount(lags % n_times, kernel, n_times)).real.astype(np.float32)
 
 
 @lru_cache
-def _design(sfreq: float, band: tuple[float, float], notches: tuple[float, ...]) -> np.ndarray:
+def _kernel(sfreq: float, band: tuple[float, float], notches: tuple[float, ...]) -> np.ndarray:
     low, high = band
     kernel = everything = np.ones(1)
     if (width := min(max(0.1 * high, 2.0), sfreq / 2 - high)) >= 1:

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 import soxr
 
+FLAT_SHARE = 0.45  # of the lower rate
 _SETTLING_SAMPLES = 48  # of the lower rate; soxr's ringing has died down by then
 _ROWS_PER_CALL = 256
 
@@ -44,7 +45,7 @@ def resample_blocks(
     margin, skip = _margin(sfreq, target)
     wanted = resampled_length(n_times, sfreq, target)
     streams: list[soxr.ResampleStream] = []
-    for block, is_last in _with_reflected_ends(blocks, margin):
+    for block, is_last in with_reflected_ends(blocks, margin):
         # A stream for each channel is faster than one for all, which interleaves them.
         streams = streams or [soxr.ResampleStream(sfreq, target, 1) for _ in block]
         pairs = zip(streams, block, strict=True)
@@ -54,7 +55,7 @@ def resample_blocks(
         yield kept
 
 
-def _with_reflected_ends(
+def with_reflected_ends(
     blocks: Iterable[np.ndarray], margin: int
 ) -> Iterator[tuple[np.ndarray, bool]]:
     """The blocks between their reflected ends, each with whether it is the last."""
