@@ -1,8 +1,9 @@
 """What a channel's name says it measures."""
 
 import re
+from functools import lru_cache
 
-from evenband.electrodes.names import EARS, bare_name, electrodes_in
+from evenband.electrodes.names import EARS, OFF_GRID, bare_name, electrodes_in
 
 
 def _words(alternatives: str) -> re.Pattern[str]:
@@ -28,17 +29,20 @@ _KINDS = {
         r"|heart\w*|hr|ibi|rr|bursts|suppr"
     ),
     "an auxiliary input": _words(
-        r"aux\w*|misc|exg\d+|erg[o]?|dc|bip\d+|analog|digital|other|battery|light|sound|mic|audio"
+        r"aux\w*|misc|exg\d+|erg[o]?|dc|bip\d+|analog|digital|other|battery\w*|light|sound|mic|audio"
     ),
+    "signal quality": _words(r"(?:raw)?[ce]q|hsi|quality|impedances?|interpolated|validation"),
+    "band power": _words(r"pow(?:er)?|delta|theta|alpha|beta[lh]?|gamma"),
     "a label": _words(r"labels?|class|target|condition|trial|epoch|subject|session"),
     "a clock or counter": _words(
         r"time\w*|date\w*|index|counter|packet\w*|^samples?(?: ?(?:number|no|id))?$|^t$|^sec\w*"
     ),
 }
 _NUMBERED = re.compile(r"(?:(?:EXG )?ch(?:an(?:nel)?)?|electrode|[A-I])?[\s._-]*\d+", re.I)
-_OFF_GRID = frozenset({"T1", "T2", "SP1", "SP2", "CB1", "CB2", "NZ", "O9", "O10"})
+_CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
 
 
+@lru_cache(maxsize=4096)
 def non_eeg_reason(name: str) -> str | None:
     """Why a channel called `name` is not scalp EEG, if its name shows that."""
     if sites := electrodes_in(name):
@@ -50,9 +54,9 @@ def non_eeg_reason(name: str) -> str | None:
     if not any(character.isalnum() for character in name) or re.fullmatch(r"-+\d+", name):
         return "has no name"
     for kind, pattern in _KINDS.items():
-        if pattern.search(name.strip()):
+        if pattern.search(name.strip()) or pattern.search(_CAMEL_HUMP.sub(" ", name)):
             return f"not EEG: {kind}"
-    if name.upper().startswith("POL ") and bare_name(name).upper() not in _OFF_GRID:
+    if name.upper().startswith("POL ") and bare_name(name).upper() not in OFF_GRID:
         return "not EEG: a Nihon Kohden polygraph input"
     return None
 
@@ -64,11 +68,12 @@ def looks_like_eeg(name: str) -> bool:
         electrodes_in(name)
         or name.strip().upper().startswith("EEG")
         or _NUMBERED.fullmatch(bare)
-        or _OFF_GRID & set(bare.split("-"))
+        or OFF_GRID.keys() & set(bare.split("-"))
     )
 
 
 def is_trigger(name: str) -> bool:
     """Whether a channel or column called `name` holds event codes."""
-    # Sleep-EDF's `Event marker` is a noisy analogue button, not a code.
-    return bool(_TRIGGER.match(name.strip())) and name.strip().lower() != "event marker"
+    # Sleep-EDF's `Event marker` is a noisy analogue button. `MarkerValueInt` is Emotiv's code.
+    key = name.strip().lower()
+    return key == "markervalueint" or (bool(_TRIGGER.match(key)) and key != "event marker")
