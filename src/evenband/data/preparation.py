@@ -105,8 +105,10 @@ def _prepare_one(
 ) -> tuple[str, dict[str, Any]]:
     from evenband.recordings.preprocess import preprocess
 
-    if isinstance(job.source, Path) and (suffix := job.source.suffix.lower()) in UNREAD_FORMATS:
-        advice = "If it is a recording, export it as EDF, FIF or .npy."
+    name = job.source.name.lower() if isinstance(job.source, Path) else ""
+    if suffix := next(filter(name.endswith, UNREAD_FORMATS), None):
+        step = "unpack it" if suffix.endswith(".gz") else "export it as EDF, FIF or .npy"
+        advice = f"If it is a recording, {step}."
         return job.path, {"reason": f"evenband does not read {suffix} files. {advice}"}
     destination = store.signal_path(job.key)
     try:

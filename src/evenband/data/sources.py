@@ -17,7 +17,7 @@ from evenband.errors import EvenbandError
 from evenband.recordings.formats import is_recording
 from evenband.storage import LEDGER, digest
 
-UNREAD_FORMATS = {".mat", ".npz", ".nwb", ".xdf"}
+UNREAD_FORMATS = (".e", ".mat", ".npz", ".nwb", ".trc", ".xdf", ".bdf.gz", ".csv.gz", ".edf.gz")
 """These often hold EEG, so they are listed as skipped and not passed over."""
 
 # Beside its raw data, a BIDS tree holds processed and unconverted copies of it.
@@ -139,7 +139,7 @@ def _walk(folder: Path, task: Task, above: frozenset[Path]) -> Iterator[Path]:
             continue
         if is_bids and name in _NOT_RAW_IN_BIDS and name not in (task.pattern or ""):
             continue
-        if is_recording(path) or path.suffix.lower() in UNREAD_FORMATS:
+        if is_recording(path) or (name.lower().endswith(UNREAD_FORMATS) and not is_folder):
             yield path
         elif is_folder:
             yield from _walk(path, task, above | {target})

@@ -10,6 +10,7 @@ import pandas as pd
 from evenband.data.names import counted, listed
 from evenband.data.windows import channel_union
 from evenband.recordings.recording import SFREQ
+from evenband.recordings.simulate import is_simulated
 from evenband.storage import digest
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ def summarise(corpus: "Corpus") -> dict[str, Any]:
     return {
         "name": corpus.name,
         "fingerprint": corpus.fingerprint,
+        "simulated": len(corpus.files) > 0 and all(map(is_simulated, corpus.files["recording"])),
         "n_recordings": len(files),
         "n_subjects": int(files["subject"].nunique()),
         "n_without_subject": int(files["subject"].isna().sum()),
@@ -130,7 +132,9 @@ def combined(summaries: list[dict[str, Any]]) -> dict[str, Any]:
     total = dict(summaries[0])
     for summary in summaries[1:]:
         for key, value in summary.items():
-            if isinstance(value, dict):
+            if isinstance(value, bool):
+                total[key] = total[key] and value
+            elif isinstance(value, dict):
                 total[key] = dict(Counter(total[key]) + Counter(value))
             elif not isinstance(value, str):
                 total[key] = total[key] + value

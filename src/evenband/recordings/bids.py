@@ -10,8 +10,9 @@ from evenband.recordings import folders
 from evenband.recordings.source import Channel, Source, number
 from evenband.recordings.tables import find_column, read_text, read_text_table
 
-_NAME = re.compile(r"(sub-[^_]+(?:_[a-z]+-[^_]+){0,7})_eeg\.[\w.]+", re.I)
-_INHERITED = ("eeg.json", "channels.tsv", "events.tsv")
+# The other kinds matter too: MEG files hold EEG, and only its sidecar shows that iEEG is not.
+_KINDS = "eeg|meg|ieeg|emg"
+_NAME = re.compile(rf"(sub-[^_]+(?:_[a-z]+-[^_]+){{0,7}})_({_KINDS})\.[\w.]+", re.I)
 _HEAD_AXES = {
     "captrak": (0, 1, 1),
     "eeglab": (1, 0, -1),
@@ -32,12 +33,13 @@ def sidecars(path: Path) -> dict[str, list[Path]]:
         for size in range(len(entities) + 1)
         for subset in combinations(entities, size)
     ]
-    found: dict[str, list[Path]] = {suffix: [] for suffix in _INHERITED}
+    inherited = {"json": f"{match[2]}.json"} | {
+        name: name for name in ("channels.tsv", "events.tsv")
+    }
+    found: dict[str, list[Path]] = {key: [] for key in inherited}
     for folder in _levels(path):
-        for prefix in subsets:
-            for suffix, paths in found.items():
-                if sidecar := folders.find(folder, prefix + suffix):
-                    paths.append(sidecar)
+        for key, suffix in inherited.items():
+            found[key] += folders.find_all(folder, [prefix + suffix for prefix in subsets])
     for electrodes in folders.starting_with(path.parent, f"{entities[0]}_", "*electrodes.tsv"):
         stem = electrodes.name[: -len("electrodes.tsv")]
         own = {entity for entity in stem.split("_") if entity and not entity.startswith("space-")}
@@ -51,7 +53,7 @@ def sidecars(path: Path) -> dict[str, list[Path]]:
 def apply_sidecars(source: Source, path: Path) -> None:
     found = sidecars(path)
     settings = {}
-    for sidecar in found.get("eeg.json", []):
+    for sidecar in found.get("json", []):
         settings.update(_read_json(sidecar))
     source.line_freq = number(settings.get("PowerLineFrequency")) or None
     if "channels.tsv" in found:
@@ -65,7 +67,7 @@ def apply_sidecars(source: Source, path: Path) -> None:
 def _levels(path: Path) -> list[Path]:
     """The folders from the dataset's root down to the recording's."""
     levels = [path.absolute().parent]
-    while re.fullmatch(r"eeg|ses-.+|sub-.+", levels[0].name, re.I):
+    while re.fullmatch(rf"{_KINDS}|ses-.+|sub-.+", levels[0].name, re.I):
         levels.insert(0, levels[0].parent)
     return levels
 
@@ -118,8 +120,10 @@ def _describe(channel: Channel, row: dict[str, str]) -> None:
     channel.trigger |= kind == "TRIG"
     if kind == "EEG":
         channel.known_eeg = True
+        if channel.other_type == "MISC":  # MNE's word for a type that it could not tell
+            channel.other_type = None
     elif kind:
-        channel.excluded = f"not EEG: its type is {kind} in channels.tsv"
+        channel.other_type = f"{kind} in channels.tsv"
     # Datasets disagree on which cutoff is the low-pass, but it is always the greater.
     low, high = number(row["low_cutoff"]) or 0, number(row["high_cutoff"]) or 0
     if (low_pass := max(low, high)) >= 10:

@@ -1,6 +1,7 @@
 """Which channels of a file are its EEG, what they are called and where they lie."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,18 +11,17 @@ from evenband.electrodes import (
     bare_name,
     canonical_names,
     looks_like_eeg,
-    montage_positions,
     non_eeg_reason,
     standard_position,
 )
 from evenband.electrodes.names import electrodes_in
 from evenband.errors import EvenbandError
+from evenband.recordings.montages import HEAD_RADIUS_RANGE, read_montage
 from evenband.recordings.options import ReadOptions
 from evenband.recordings.source import Channel, check_rate
 from evenband.recordings.tables import unique_names
 from evenband.recordings.units import measures_something_else
 
-_HEAD_RADIUS_RANGE = (0.03, 0.2)  # m; a file's positions beyond it are in some other unit
 _REASONS_SHOWN = 4
 
 
@@ -55,7 +55,7 @@ class Selection:
             more = f" and {len(why) - _REASONS_SHOWN} more" if len(why) > _REASONS_SHOWN else ""
             raise EvenbandError(
                 f"no usable EEG channel is left: {', '.join(why[:_REASONS_SHOWN])}{more}. "
-                "If some of these are EEG, name them with `rename` or `pick`."
+                "If some of these are EEG, name them with `pick`."
             )
 
     def settle_duplicates(self) -> None:
@@ -71,17 +71,17 @@ class Selection:
 
     def positions(self, montage: str | None) -> list[Position | None]:
         """From `montage`, else the 10-05 system, else the file."""
-        given = {_key(n): at for n, at in montage_positions(montage).items()} if montage else {}
+        given = _placed_by(montage)
         positions = []
         for index in self.kept:
             name, channel = self.names[index], self.channels[index]
             own = channel.position
-            if own and not _HEAD_RADIUS_RANGE[0] < math.hypot(*own) < _HEAD_RADIUS_RANGE[1]:
-                own = None
-            placed = given.get(_key(name)) or given.get(_key(channel.name))
+            if own and not HEAD_RADIUS_RANGE[0] < math.hypot(*own) < HEAD_RADIUS_RANGE[1]:
+                own = None  # in some other unit
+            placed = given.get(_place_key(name)) or given.get(_place_key(channel.name))
             positions.append(placed or standard_position(name) or own)
-        if montage and not given.keys() & {_key(self.names[index]) for index in self.kept}:
-            self.notes.append(f"the montage {montage} has none of its channels")
+        if montage and (unplaced := positions.count(None)):
+            self.notes.append(f"`montage` does not place {unplaced} of its channels")
         return positions
 
 
@@ -92,7 +92,7 @@ def select_channels(channels: Sequence[Channel], options: ReadOptions) -> Select
     renamed = _rename(selection, options.rename)
     picked = _find(selection, options.pick or [])
     referenced = _find(selection, options.reference if isinstance(options.reference, list) else [])
-    in_montage = set(map(_key, montage_positions(options.montage))) if options.montage else set()
+    in_montage = _placed_by(options.montage)
     has_sites = any(electrodes_in(name) for name in names)
     # Sleep laboratories call the eyes E1 and E2; a geodesic net goes on to E3.
     eyes = {"E1", "E2"} if has_sites and "E3" not in map(bare_name, names) else set()
@@ -100,8 +100,9 @@ def select_channels(channels: Sequence[Channel], options: ReadOptions) -> Select
 
     for index, channel in enumerate(channels):
         name = names[index] if index in renamed else channel.name
-        vouched = index in asked_for | renamed or channel.known_eeg or _key(name) in in_montage
-        reason = channel.excluded or (None if index in asked_for else non_eeg_reason(name))
+        named = index in asked_for or index in renamed
+        vouched = named or channel.known_eeg or _place_key(name) in in_montage
+        reason = channel.excluded or (None if index in asked_for else _not_eeg(channel, name))
         if options.marker and _key(options.marker) == _key(channel.name):
             reason = "not EEG: the event markers"
         if not reason and not vouched:
@@ -109,7 +110,7 @@ def select_channels(channels: Sequence[Channel], options: ReadOptions) -> Select
                 reason = f"not EEG: its unit is {channel.unit}"
             elif bare_name(name) in eyes:
                 reason = "not EEG: EOG"
-            elif has_sites and not looks_like_eeg(name):
+            elif has_sites and not (looks_like_eeg(name) or looks_like_eeg(names[index])):
                 reason = "not a known electrode; `rename` or `pick` would keep it"
         if reason or channel.bad:
             selection.drop([index], reason or "marked bad")
@@ -136,10 +137,25 @@ def select_channels(channels: Sequence[Channel], options: ReadOptions) -> Select
 def own_eeg(channels: Sequence[Channel]) -> list[int]:
     """The channels that the file itself offers as EEG, whatever the options and sidecars say."""
     readable = [index for index, channel in enumerate(channels) if channel.n_times]
-    eeg = [i for i in readable if not channels[i].excluded and not non_eeg_reason(channels[i].name)]
-    candidates = eeg or readable
+    eeg = [i for i in readable if not (channels[i].excluded or _not_eeg(channels[i]))]
+    candidates = [i for i in eeg if looks_like_eeg(channels[i].name)] or eeg or readable
     sfreq = _usual_rate([channels[index] for index in candidates])
     return [index for index in candidates if channels[index].sfreq == sfreq]
+
+
+def _not_eeg(channel: Channel, name: str | None = None) -> str | None:
+    if channel.other_type:
+        return f"not EEG: its type is {channel.other_type}"
+    return non_eeg_reason(name or channel.name)
+
+
+def _placed_by(montage: str | None) -> dict[str, Position]:
+    return {_place_key(name): at for name, at in read_montage(montage).items()} if montage else {}
+
+
+def _place_key(name: str) -> str:
+    """`EEG 001` is `E1` on a geodesic net, and `1` or `EEG001` on other numbered caps."""
+    return re.sub(r"^(?:eeg|e)?0*(?=\d+$)", "", _key(name))
 
 
 def _key(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,12 @@ from evenband.recordings.options import ReadOptions
 from evenband.recordings.readers.edf import read_edf_annotations
 from evenband.recordings.readers.through_mne import annotation_events, first_sample_of_fif
 from evenband.recordings.recording import Event
-from evenband.recordings.source import Source, number
+from evenband.recordings.source import Source, event_name, number
 
-_BAD_SPAN = re.compile(r"BAD$|(?i:bad[_ ])")
-_BOUNDARY = re.compile(r"boundary$|edge boundary$|new segment/|dc correction/", re.I)
+# BrainVision keeps other programs' annotations as comments.
+_BAD_SPAN = re.compile(r"(?:Comment/)?(?:BAD(?![A-Za-z])|(?i:bad[_ ]))")
+_BOUNDARY = re.compile(r"(?:comment/)?(?:edge )?boundary$|new segment/|dc correction/", re.I)
+_NAME_COLUMNS = ("trial_type", "value", "description", "label", "event", "name", "type", "stage")
 _COMBINED_TRIGGERS = ("STI101", "STI 014")  # MNE's sums of the single trigger lines
 _MOST_CHANGES_PER_SECOND = 60
 
@@ -77,16 +80,22 @@ def gather_events(
     if file is None and options.events is not None:
         source.notes.append(f"no annotation file matches `events` = {options.events!r}")
     # Only one list of events is used where the user or the file's maker has chosen one.
-    if path and file and (options.events or not options.marker):
+    events = []
+    is_channel = options.marker and tables.find_column(source.names, options.marker)
+    if path and file and (options.events or not is_channel):
+        events = _read_event_file(file, path, sfreq, None if is_channel else options.marker)
+    if file and (events or options.events):
         if own:
             source.notes.append(f"events come from {file.name}, not the {len(own)} in the file")
-        events = _read_event_file(file, path, sfreq)
     elif source.events_are_complete:
         events = own
     elif options.marker:
         events = _code_changes(source, tables.marker_index(source.names, options.marker))
     else:
         events = _merged(own, _trigger_events(source), tolerance=1.5 / sfreq)
+    end = max(map(source.duration, source.channels))
+    if late := sum(event.onset > end for event in events):
+        source.notes.append(f"{late} of its {len(events)} events lie after its end")
     return sorted({*events, *damage})
 
 
@@ -138,20 +147,21 @@ def _code_changes(source: Source, index: int) -> list[Event]:
         held[code] += stop - start
     # Unconnected trigger lines float high, so the resting value need not be zero.
     usual = max(held, key=lambda code: held[code], default=0)
-    resting = usual if 0 not in held and held[usual] > 0.8 * channel.n_times else 0
+    returns = sum(before != 0 and code == usual for before, code in pairwise(codes))
+    floats = held[usual] > 0.8 * channel.n_times and (0 not in held or returns > 1)
     return [
         source.held_event(start, stop, channel.sfreq, str(code))
         for start, stop, code in runs
-        if code != resting
+        if code != 0 and not (floats and code == usual)
     ]
 
 
-def _read_event_file(file: Path, recording: Path, sfreq: float) -> list[Event]:
+def _read_event_file(file: Path, recording: Path, sfreq: float, column: str | None) -> list[Event]:
     name = file.name.lower()
     if name.endswith((".edf", ".bdf")):
-        return read_edf_annotations(file)
-    if name.endswith((".tsv", ".csv", ".txt", *tables.EXCEL_SUFFIXES)):
-        return _read_event_table(file)
+        return read_edf_annotations(file, recording)
+    if name.endswith((".tsv", ".csv", ".csv_bi", ".txt", *tables.EXCEL_SUFFIXES)):
+        return _read_event_table(file, column)
     import mne
 
     first = first_sample_of_fif(recording) if ".fif" in recording.name.lower() else 0
@@ -163,27 +173,37 @@ def _read_event_file(file: Path, recording: Path, sfreq: float) -> list[Event]:
     return [e._replace(onset=e.onset - shift) for e in annotation_events(annotations)]
 
 
-def _read_event_table(file: Path) -> list[Event]:
-    """BIDS's `events.tsv`, or any table with onsets in seconds and names."""
-    table = tables.read_text_table(file, ["onset"])
-    table = table.mask(table.apply(lambda column: column.str.lower()) == "n/a", "")
-    onsets = tables.find_column(table.columns, "onset", "start", "time")
-    durations = tables.find_column(table.columns, "duration")
-    candidates = ("trial_type", "value", "description", "label", "event", "name", "type", "stage")
-    naming = [found for key in candidates if (found := tables.find_column(table.columns, key))]
+def _read_event_table(file: Path, column: str | None) -> list[Event]:
+    """BIDS's `events.tsv`, or any table with onsets in seconds. `column` names the events."""
+    table = tables.read_text_table(file, ["onset", "start_time"])
+    headers = list(table.columns)
+    onsets = tables.find_column(headers, "onset", "start", "start_time", "time")
+    durations = tables.find_column(headers, "duration")
+    ends = tables.find_column(headers, "end", "stop", "end_time", "stop_time")
+    naming = [found for key in _NAME_COLUMNS if (found := tables.find_column(headers, key))]
+    chosen = None if column is None else headers[tables.marker_index(headers, column)]
     if onsets is None:
         raise EvenbandError(
-            f"{file.name} has no `onset` column, only {', '.join(table.columns)}. "
+            f"{file.name} has no `onset` column, only {', '.join(headers)}. "
             "Give it `onset` and `duration` in seconds, and `trial_type`."
         )
+
+    def seconds(cell: str) -> float | None:
+        if number(cell) is None and not tables.is_missing(cell):
+            raise EvenbandError(f"{file.name} gives {cell!r} as a time. Write it in seconds.")
+        return number(cell)
+
     events = []
     for row in table.to_dict("records"):
-        if not row[onsets]:
+        if (onset := seconds(row[onsets])) is None:
             continue
-        onset, duration = number(row[onsets]), number(row.get(durations) or 0)
-        if onset is None or duration is None:
-            wrong = row[onsets if onset is None else durations]
-            raise EvenbandError(f"{file.name} gives {wrong!r} as a time. Write it in seconds.")
-        name = next((row[column] for column in naming if row[column]), "event")
-        events.append(Event(onset, duration, re.sub(r"^(\d+)\.0+$", r"\1", name)))
+        duration = seconds(row.get(durations, ""))
+        if duration is None and (end := seconds(row.get(ends, ""))) is not None:
+            duration = end - onset
+        names = [row[key] for key in naming if row[key].lower() not in ("", "n/a")]
+        event = Event(onset, duration or 0.0, event_name(names[0]) if names else "event")
+        if chosen is None or not is_occurrence(event):
+            events.append(event)
+        elif not tables.is_missing(row[chosen]):
+            events.append(event._replace(name=event_name(row[chosen])))
     return events

@@ -4,6 +4,7 @@ import os
 import time
 from bisect import bisect_left
 from collections import OrderedDict
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
@@ -15,10 +16,17 @@ _listings: OrderedDict[Path, tuple[int, list[tuple[str, str]]]] = OrderedDict()
 
 def find(folder: Path, name: str) -> Path | None:
     """The entry of `folder` called `name`, preferably in that very case."""
-    names, key = _listing(folder), name.lower()
-    first = bisect_left(names, (key, ""))
-    found = [entry for lower, entry in names[first : first + 8] if lower == key]
-    return folder / (name if name in found else found[0]) if found else None
+    return next(iter(find_all(folder, [name])), None)
+
+
+def find_all(folder: Path, names: Iterable[str]) -> list[Path]:
+    """`find` for each of `names`, without those that are absent."""
+    listing, paths = _listing(folder), []
+    for name in names:
+        first = bisect_left(listing, (name.lower(), ""))
+        if found := [entry for key, entry in listing[first : first + 8] if key == name.lower()]:
+            paths.append(folder / (name if name in found else found[0]))
+    return paths
 
 
 def starting_with(folder: Path, prefix: str, pattern: str = "*") -> list[Path]:

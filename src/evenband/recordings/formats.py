@@ -8,30 +8,31 @@ from evenband.errors import EvenbandError
 from evenband.recordings import bids, folders
 from evenband.recordings.events import event_file
 from evenband.recordings.options import ReadOptions
-from evenband.recordings.readers import brainvision
+from evenband.recordings.readers import brainvision, edf
 from evenband.recordings.readers.arrays import read_array
-from evenband.recordings.readers.edf import holds_only_annotations, read_edf
+from evenband.recordings.readers.egi import read_egi
+from evenband.recordings.readers.gdf import read_gdf
 from evenband.recordings.readers.signal_table import is_signal_table, read_signal_table
 from evenband.recordings.readers.through_mne import read_with_mne
 from evenband.recordings.source import Source
 
-_EDF = (".edf", ".bdf", ".rec")
-_TABLES = (".csv", ".tsv", ".txt")
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _FOLDER_FORMATS = (".mff", ".mefd", ".ds")
 _MNE_FORMATS = {
     ".ahdr": (".eeg", ".amrk"),
     ".cdt": (".cdt.dpa", ".cdt.dpo", ".cdt.cef", ".cdt.ceo"),
     ".cnt": (".evt",),
+    ".con": (),
     ".dat": (".dap", ".rs3", ".cef", ".ceo"),
     ".data": (".head",),
     ".eeg": (".21e", ".pnt", ".log"),
     ".fif": (),
-    ".gdf": (),
     ".lay": (".dat",),
     ".nedf": (),
+    ".ns3": (),
     ".nxe": (),
-    ".raw": (),
     ".set": (".fdt",),
+    ".sqd": (),
     **dict.fromkeys(_FOLDER_FORMATS, ()),
 }
 """The suffixes that MNE reads EEG from, each with the suffixes of its companions."""
@@ -40,7 +41,7 @@ _OTHER_FIF = re.compile(
     r"[-_](?:eve|annot|ave|cov|fwd|inv|ica|trans|proj|bem|bem-sol|src|head|fiducials|dig|info)\.fif"
 )
 _BIDS_TABLE = re.compile(
-    r"(?:^|_)(?:participants|channels|electrodes|events|scans|sessions|beh|physio|stim)\.tsv$"
+    r"(?:^|_)(?:participants|channels|electrodes|events|scans|sessions|beh|motion|physio|stim)\.tsv$"
 )
 
 
@@ -53,8 +54,8 @@ def is_recording(path: Path) -> bool:
     if name.startswith((".", "~$")) or (suffix in _FOLDER_FORMATS) != path.is_dir():
         return False
     try:
-        if suffix in _EDF:
-            return "hypnogram" not in name and not holds_only_annotations(path)
+        if suffix in edf.SUFFIXES:
+            return not edf.holds_only_annotations(path)
         if suffix in _TABLES:
             return not _BIDS_TABLE.search(name) and is_signal_table(path)
         if suffix == ".fif":
@@ -63,7 +64,7 @@ def is_recording(path: Path) -> bool:
             return _has_own_header(path, suffix)
     except (OSError, EvenbandError):
         return suffix != ".txt"
-    return suffix in (".vhdr", ".npy", *_MNE_FORMATS)
+    return suffix in (".vhdr", ".gdf", ".npy", *_MNE_FORMATS)
 
 
 def companions(path: Path, options: ReadOptions | None = None) -> list[Path]:
@@ -87,12 +88,18 @@ def companions(path: Path, options: ReadOptions | None = None) -> list[Path]:
 def open_file(path: Path, options: ReadOptions, cleanup: ExitStack) -> Source:
     """Open `path` with its format's reader. The source can be read until `cleanup` closes."""
     suffix = _suffix(path)
+    if path.is_symlink() and not path.exists():
+        raise EvenbandError("it links to a file that is absent. With DataLad, run `datalad get`.")
     if not path.exists():
         raise EvenbandError("there is no such file. Check the path.")
     if path.is_file() and path.stat().st_size == 0:
         raise EvenbandError("the file is empty. Copy or export it again.")
-    if suffix in _EDF:
-        return read_edf(path)
+    if suffix in edf.SUFFIXES:
+        return edf.read_edf(path)
+    if suffix == ".raw":
+        return read_egi(path)
+    if suffix == ".gdf":
+        return read_gdf(path)
     if suffix == ".vhdr" and brainvision.is_binary(path):
         return brainvision.read_brainvision(path)
     if suffix in _TABLES:

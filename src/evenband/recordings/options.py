@@ -24,7 +24,10 @@ class ReadOptions(BaseModel):
     channels: list[str] | None = Field(
         None, description="Names for the columns of tables and arrays, in order."
     )
-    marker: str | None = Field(None, description="The column or channel that holds event codes.")
+    marker: str | None = Field(
+        None,
+        description="The channel, or the column of a signal or event table, that names the events.",
+    )
     events: str | None = Field(
         None,
         description="Each recording's annotation file, relative to its folder. {stem} is the "

@@ -4,13 +4,15 @@ import errno
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from evenband.dsp.filters import ZeroPhaseFilter
-from evenband.dsp.resample import resample, resample_blocks
+from evenband.dsp.overlap import resample_and_filter
+from evenband.dsp.resample import resample
 from evenband.electrodes import Position
 from evenband.errors import EvenbandError
 from evenband.recordings import quality
@@ -28,7 +30,8 @@ from evenband.recordings.source import Channel, Source, check_size
 from evenband.recordings.timeline import SHORTEST_STRETCH_SECONDS, Piece, usable_pieces
 
 _MAINS = (50.0, 60.0)
-_VALUES_AT_ONCE = 2**21  # a longer stretch is streamed
+_VALUES_AT_ONCE = 2**21  # a larger stretch is streamed
+_SECONDS_AT_ONCE = 30  # so is a longer one, as that is then quicker
 _MEDIAN_PROBES = 16
 
 
@@ -93,7 +96,7 @@ def _opened(given: Path | Any, options: ReadOptions) -> Iterator[tuple[Source, l
     """The source and the channels to fingerprint. Errors within are given the file's name."""
     name = given.name if isinstance(given, Path) else f"The {type(given).__name__} object"
     try:
-        with ExitStack() as cleanup, np.errstate(over="ignore", invalid="ignore"):
+        with ExitStack() as cleanup, np.errstate(all="ignore"):
             with _reading():
                 is_file = isinstance(given, Path)
                 source = open_file(given, options, cleanup) if is_file else from_mne(given)
@@ -153,7 +156,7 @@ def _filter(options: ReadOptions, line_freq: float | None = None) -> ZeroPhaseFi
 
 
 def _clean(x: np.ndarray, sfreq: float, band_pass: ZeroPhaseFilter) -> np.ndarray:
-    return band_pass(resample(x - quality.medians(x), sfreq, SFREQ))
+    return band_pass(resample(x - quality.centres(x), sfreq, SFREQ))
 
 
 def _write_filtered(
@@ -168,11 +171,11 @@ def _write_filtered(
     scales = quality.declared_scales(channels, options).astype(np.float32)[:, None]
     stretches = []
     for start, stop, onset in pieces:
-        if (stop - start) * len(rows) <= _VALUES_AT_ONCE:
+        if stop - start <= min(_VALUES_AT_ONCE / len(rows), _SECONDS_AT_ONCE * sfreq):
             blocks = iter([_clean(source.read(rows, start, stop), sfreq, band_pass)])
         else:
             centred = _centred_blocks(source, rows, start, stop)
-            blocks = band_pass.blocks(resample_blocks(centred, stop - start, sfreq, SFREQ))
+            blocks = resample_and_filter(centred, (len(rows), stop - start), sfreq, band_pass)
         first_row = prepared.n_rows
         for block in blocks:
             block *= scales
@@ -183,10 +186,15 @@ def _write_filtered(
 
 def _centred_blocks(source: Source, rows: list[int], start: int, stop: int) -> Iterator[np.ndarray]:
     """A long stretch less its medians, which are taken from probes spread along it."""
-    length = min(512, stop - start)
-    probes = np.linspace(start, stop - length, _MEDIAN_PROBES).astype(int).tolist()
-    medians = quality.medians(np.hstack([source.read(rows, at, at + length) for at in probes]))
-    for block in source.blocks(rows, start, stop):
+    blocks = source.blocks(rows, start, stop)
+    first = next(blocks)
+    if first.shape[1] == stop - start:
+        medians = quality.centres(first)
+    else:
+        length = min(256, stop - start)
+        probes = np.linspace(start, stop - length, _MEDIAN_PROBES).astype(int).tolist()
+        medians = quality.centres(np.hstack([source.read(rows, at, at + length) for at in probes]))
+    for block in chain([first], blocks):
         block -= medians
         yield block
 

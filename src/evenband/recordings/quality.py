@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evenband.dsp import resample
 from evenband.errors import EvenbandError
 from evenband.recordings import units
 from evenband.recordings.options import ReadOptions
@@ -13,9 +14,8 @@ from evenband.recordings.recording import SFREQ
 from evenband.recordings.scan import runs, union
 from evenband.recordings.source import Channel
 
-_MOST_ROWS_SAMPLED = 16_384
+_MOST_ROWS_SAMPLED = 4096
 _FLAT_SHARE = 1e-3  # of the other channels' amplitude, or of the channel's own peak
-_USABLE_SHARE_OF_RATE = 0.45
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,11 @@ def medians(x: np.ndarray) -> np.ndarray:
     """Along the last axis, which is kept. Sorting is vectorised, and quicker than `np.median`."""
     ordered, n = np.sort(np.ascontiguousarray(x)), x.shape[-1]
     return (ordered[..., [(n - 1) // 2]] + ordered[..., [n // 2]]) / 2
+
+
+def centres(x: np.ndarray) -> np.ndarray:
+    """`medians`, from a sample if the rows are long."""
+    return medians(x.take(sample_rows(x.shape[-1]), axis=-1))
 
 
 def amplitudes(x: np.ndarray) -> np.ndarray:
@@ -123,4 +128,4 @@ def usable_bandwidth(channels: Sequence[Channel], options: ReadOptions) -> float
     """The least of what the rates, the pass band and the declared low-pass filters let through."""
     sfreq = channels[0].sfreq
     declared = [c.low_pass for c in channels if c.low_pass and 0 < c.low_pass <= sfreq / 2]
-    return float(min(_USABLE_SHARE_OF_RATE * min(sfreq, SFREQ), options.band[1], *declared))
+    return float(min(resample.FLAT_SHARE * min(sfreq, SFREQ), options.band[1], *declared))

@@ -6,6 +6,7 @@ electrodes by distance. The classes differ only in the strength of one weak sour
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,7 @@ _FILTER_SECONDS = 2
 _RECORD_COUNT_OFFSET = 236  # in an EDF header
 
 TASK_FILE = "simulated.toml"
+_RECORDINGS = "simulated_*_*.edf"
 _TASK = """\
 # Simulated EEG. No person was recorded, and no score on it says anything about real data.
 data = "."
@@ -66,6 +68,11 @@ class _Head:
     line: np.ndarray
 
 
+def is_simulated(path: str) -> bool:
+    """Whether a recording has a name that the simulator gives."""
+    return fnmatchcase(path.rpartition("/")[2], _RECORDINGS)
+
+
 def write_cohort(cohort: Cohort, folder: Path, overwrite: bool) -> Path:
     """Write two recordings for each subject, and the task file, whose path is returned."""
     digits = max(2, len(str(cohort.subjects)))
@@ -75,7 +82,7 @@ def write_cohort(cohort: Cohort, folder: Path, overwrite: bool) -> Path:
         for label in _CLASS_MICROVOLTS
     }
     try:
-        claim_folder(folder, cohort.model_dump(), [TASK_FILE, "simulated_*_*.edf"], overwrite)
+        claim_folder(folder, cohort.model_dump(), [TASK_FILE, _RECORDINGS], overwrite)
         with progress("Simulating", len(files)) as advance:
             for (subject, label), name in files.items():
                 if not (folder / name).exists():

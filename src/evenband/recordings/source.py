@@ -1,5 +1,6 @@
 """What every reader gives: a file's channels, its clock, and a way to read a few samples."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -28,9 +29,10 @@ class Channel:
     n_times: int
     unit: str = ""  # of the stored numbers, as the file spells it
     sidecar_unit: str = ""
-    excluded: str | None = None  # why the file or a sidecar says that it is not EEG
+    excluded: str | None = None  # why it cannot be used
+    other_type: str | None = None  # the type that the file or a sidecar gives it, if not EEG
     bad: bool = False
-    known_eeg: bool = False  # a sidecar says so, whatever the name suggests
+    known_eeg: bool = False  # a sidecar says so, so it needs no electrode's name
     trigger: bool = False
     low_pass: float | None = None  # declared, in Hz
     position: Position | None = None
@@ -119,6 +121,11 @@ def matrix_reader(
         return out
 
     return read
+
+
+def event_name(text: str) -> str:
+    """The code `1`, which passed through a float, is still `1`."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 
 def number(text: object) -> float | None:

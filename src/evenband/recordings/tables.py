@@ -20,6 +20,7 @@ ENCODING, ON_BAD_BYTES = "utf-8-sig", "backslashreplace"
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 SPACES = " "
 _SEPARATORS = ("\t", ";", ",", "|")  # a comma may be a decimal mark, so it loses a tie
+_MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf", "+inf")
 _COMMENT_MARKS = ("#", "%", "//")
 _DECIMAL_COMMA = re.compile(r"[-+−]?\d*,\d+(?:[eE][-+]?\d+)?")
 _GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -76,6 +77,10 @@ def find_column(names: Iterable[str], *wanted: str) -> str | None:
 
     by_key = {key(name): name for name in reversed(list(names))}
     return next((by_key[key(name)] for name in wanted if key(name) in by_key), None)
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
 
 
 def marker_index(names: list[str], marker: str) -> int:

@@ -2,12 +2,13 @@
 
 import math
 import re
+from functools import lru_cache
 
 PLAUSIBLE_MICROVOLTS = (0.3, 1000.0)
 _MICROVOLTS = {"µV": 1.0, "mV": 1e3, "V": 1e6, "nV": 1e-3}
-# Headers are read as Latin-1, where the mu of UTF-8 and of Shift JIS arrives as two characters.
+# Headers are read as Latin-1, which garbles the mu of UTF-8, Shift JIS, GBK and DOS.
 _PREFIXES = {
-    "µV": "u|µ|μ|micro|âµ|î¼|\x83ê|\ufffd|\\\\xb5",
+    "µV": "u|µ|μ|micro|âµ|î¼|\x83ê|¦ì|æ|\ufffd|\\\\xb5",
     "mV": "m|milli",
     "V": "",
     "nV": "n|nano",
@@ -15,6 +16,7 @@ _PREFIXES = {
 _UNSTATED = re.compile(r"|n/?a|none|unknown|\?+|-+|a\.?u\.?|counts?|adc|adu|lsb|bits?|raw")
 
 
+@lru_cache
 def microvolts_per(unit: str | float) -> float | None:
     """Microvolts in one `unit`, or None if it is not a voltage. A number stands for itself."""
     if not isinstance(unit, str):

@@ -12,11 +12,11 @@ import numpy as np
 
 from evenband.errors import EvenbandError
 from evenband.recordings import folders
+from evenband.recordings.montages import HEAD_RADIUS
 from evenband.recordings.recording import Event
 from evenband.recordings.source import Channel, Source, check_size, matrix_reader, number
 
 _DTYPES = {"INT_16": "<i2", "UINT_16": "<u2", "INT_32": "<i4", "IEEE_FLOAT_32": "<f4"}
-_HEAD_RADIUS = 0.095  # m, for coordinates on a unit sphere
 
 
 class _Text:
@@ -120,7 +120,7 @@ def _channels(
         channel = Channel(name or str(index), sfreq, n_times, unit, low_pass=low_passes.get(index))
         radius, theta, phi = map(number, _fields(header["coordinates"].get(f"ch{index}", ""), 3))
         if radius and theta is not None and phi is not None:
-            radius = _HEAD_RADIUS if radius == 1 else radius / 1000
+            radius = HEAD_RADIUS if radius == 1 else radius / 1000
             tilt, turn = np.radians([theta, phi])
             x, y = radius * np.sin(tilt) * np.array([np.cos(turn), np.sin(turn)])
             channel.position = (float(x), float(y), float(radius * np.cos(tilt)))

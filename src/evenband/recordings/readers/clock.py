@@ -1,6 +1,7 @@
 """The time column of a signal table: it gives the sampling rate and shows where rows were lost."""
 
 import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 _TIME_COLUMN = re.compile(r"(?:\w+[ _])?time|t$|t[ _(\[]|sec(?:ond)?s?$", re.I)
 _TICKS_PER_SECOND = (1.0, 1e3, 1e6, 1e9)
 _USUAL_RATES = (20.0, 20_000.0)  # less than a factor 1000, so that one unit at most fits
+_UNIX_SECONDS = (1e9, 2.5e9)  # 2001 to 2049
+_LARGEST_PACKET_ROWS = 64
 _LEAST_GAP_SECONDS = 0.25  # where the clock jitters, as it does over Bluetooth
 
 
@@ -39,12 +42,40 @@ def read_clock(
     times: np.ndarray | None, name: str, stated: float | None
 ) -> tuple[float, list[Segment], list[str]]:
     """The sampling rate, the segments between gaps, and notes. A `stated` rate is believed."""
-    whole = [Segment(0.0, 0.0)]
+    times, restarts = (None, []) if times is None else _without_restarts(times)
     seconds = None if times is None else _in_seconds(times, name, stated)
+    sfreq, gaps, notes = _rate_and_gaps(seconds, name, stated)
+    return sfreq, with_cuts([Segment(0.0, 0.0), *gaps], restarts, sfreq), notes
+
+
+def with_cuts(segments: list[Segment], rows: Iterable[int], sfreq: float) -> list[Segment]:
+    """`segments`, with a new one from each of `rows` on."""
+    lateness = {round(stored * sfreq): onset - stored for stored, onset in segments}
+    cut, late = [], 0.0
+    for row in sorted({*lateness, *rows}):
+        late = lateness.get(row, late)
+        cut.append(Segment(row / sfreq, row / sfreq + late))
+    return cut
+
+
+def _without_restarts(times: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """In a table of epochs the clock starts again with each. Returns it running on, and where."""
+    steps = np.diff(times)
+    restarts = np.flatnonzero((times[1:] == times[0]) & (steps < 0))
+    if len(restarts) == 0:
+        return times, []
+    shifts = np.zeros(len(times))
+    shifts[restarts + 1] = _step(times[: restarts[0] + 1]) - steps[restarts]
+    return times + shifts.cumsum(), (restarts + 1).tolist()
+
+
+def _rate_and_gaps(
+    seconds: np.ndarray | None, name: str, stated: float | None
+) -> tuple[float, list[Segment], list[str]]:
     if seconds is None:
         if stated is None:
             raise EvenbandError("the table does not say its sampling rate. Set `sfreq`, in Hz.")
-        return stated, whole, []
+        return stated, [], []
     measured = 1 / _step(seconds)
     steady = np.quantile(np.abs(np.diff(seconds) * measured - 1), 0.99) < 0.5
     is_whole = abs(measured / round(measured) - 1) <= (0.001 if steady else 0.01)
@@ -54,22 +85,34 @@ def read_clock(
         notes.append(f"sampling rate taken from the column {name!r}: {sfreq:g} Hz")
     elif abs(measured / stated - 1) > 0.03:
         notes.append(f"read at {stated:g} Hz, though the column {name!r} suggests {nominal:g} Hz")
-        return sfreq, whole, notes
-    return sfreq, whole + _gaps(seconds, measured, sfreq, steady), notes
+        return sfreq, [], notes
+    return sfreq, _gaps(seconds, measured, sfreq, steady), notes
 
 
 def _step(times: np.ndarray) -> float:
     """The usual interval, measured over many rows so that rounding and jitter cancel."""
     span = int(np.clip(len(times) // 10, 1, 2000))
-    return float(np.median(times[span:] - times[:-span])) / span
+    steps = (times[span:] - times[:-span]) / span
+    step = float(np.median(steps))
+    if np.median(np.diff(times)) < step / 2:
+        # Rows arrived in packets, so a span covers one packet more or fewer: only the mean is true.
+        usual = steps[np.abs(steps - step) <= step * _LARGEST_PACKET_ROWS / span]
+        step = float(usual.mean()) if len(usual) else step
+    return step
 
 
 def _in_seconds(times: np.ndarray, name: str, stated: float | None) -> np.ndarray | None:
     known = np.flatnonzero(np.isfinite(times))
     if len(known) < max(2, 0.9 * len(times)):
         return None
+    is_date = _UNIX_SECONDS[0] < times[known[0]] < _UNIX_SECONDS[1]
     times = np.interp(np.arange(len(times)), known, times[known] - times[known[0]])
     step = _step(times)
+    if is_date and step > 1 / _USUAL_RATES[0]:
+        raise EvenbandError(
+            f"the column {name!r} shows a row every {step:.2g} s, too few for a signal. "
+            "Export every raw sample; in Mind Monitor, set the recording interval to constant."
+        )
     # Steps of exactly one are sample numbers as likely as milliseconds.
     if step <= 0 or (step == 1 and stated != 1000 and "ms" not in re.split(r"[\W_]", name.lower())):
         return None

@@ -7,6 +7,7 @@ the pieces of an EDF+D file, and edfio holds a whole BDF file in memory.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from evenband.errors import EvenbandError
 from evenband.recordings.recording import Event
 from evenband.recordings.source import Channel, Segment, Source, check_size, number
 
+SUFFIXES = (".edf", ".bdf", ".rec")
 _FIELD_WIDTHS = {
     "label": 16,
     "transducer": 80,
@@ -63,7 +65,7 @@ class _Signal:
 
 
 class _File:
-    """The layout of a file. The header's patient and date fields are never looked at."""
+    """The layout of a file. The header's patient fields are never looked at."""
 
     def __init__(self, path: Path):
         self.path = path
@@ -81,6 +83,7 @@ class _File:
             raise EvenbandError("the file ends inside its header. Copy or export it again.")
         self.sample_bytes = 3 if head.startswith("\xff") else 2
         self.record_seconds = seconds
+        self.start = head[168:184]
         self.discontinuous = head[193:197] == "DF+D"
         self.header_bytes = 256 + len(table)
         self.signals, self.record_bytes = _signals(table, self.sample_bytes)
@@ -105,6 +108,12 @@ class _File:
         last_byte = signal.first_byte + signal.samples * self.sample_bytes
         return records[:, signal.first_byte : last_byte]
 
+    def digital(self, records: np.ndarray, signal: _Signal, within: slice) -> np.ndarray:
+        """The samples `within` each record, as integers."""
+        size = self.sample_bytes
+        stored = self.cut(records, signal)[:, size * within.start : size * within.stop]
+        return stored.view("<i2") if size == 2 else _from_24_bits(stored)
+
 
 def read_edf(path: Path) -> Source:
     file = _File(path)
@@ -117,18 +126,21 @@ def read_edf(path: Path) -> Source:
         per_record = signals[channels[0]].samples
         first, skip = divmod(start, per_record)
         records = file.records(first, -(-stop // per_record))
-        out = np.empty((len(channels), stop - start), np.float32)
+        if len(records) > 1 and per_record > stop - start:  # spares decoding two huge records
+            seam = (first + 1) * per_record
+            return np.hstack([read(channels, start, seam), read(channels, seam, stop)])
+        within = slice(skip, skip + stop - start) if len(records) == 1 else slice(0, per_record)
+        out = np.empty((len(channels), len(records), within.stop - within.start), np.float32)
         for row, channel in zip(out, channels, strict=True):
-            stored = file.cut(records, signals[channel])
-            stored = _take(stored, skip * file.sample_bytes, len(row) * file.sample_bytes)
-            digital = stored.view("<i2") if file.sample_bytes == 2 else _from_24_bits(stored)
+            digital = file.digital(records, signals[channel], within)
             if file.sample_bytes == 3 and signals[channel].holds_status_bits:
                 row[:] = digital & _BIOSEMI_TRIGGER_BITS
                 continue
             gain, zero = calibrations[channel] or (1.0, 0.0)
-            np.subtract(digital, np.float32(zero), out=row, dtype=np.float32)
+            np.subtract(digital, zero, out=row, dtype=np.float32)
             row *= gain
-        return out
+        skip -= within.start
+        return out.reshape(len(channels), -1)[:, skip : skip + stop - start]
 
     channels = [
         Channel(
@@ -137,14 +149,13 @@ def read_edf(path: Path) -> Source:
             n_times=signal.samples * file.n_records,
             unit=signal.fields["unit"],
             excluded=None if calibration else "its header gives no range to scale it by",
-            low_pass=_declared_low_pass(signal.fields["prefilter"]),
+            low_pass=declared_low_pass(signal.fields["prefilter"]),
         )
         for signal, calibration in zip(signals, calibrations, strict=True)
     ]
     events, record_onsets = _annotations(file)
-    source = Source(channels, read, events=events)
-    if file.discontinuous:
-        source.segments = _segments(file, record_onsets)
+    lead = record_onsets.get(0, 0.0)  # the header's start time has only whole seconds
+    source = Source(channels, read, _segments(file, record_onsets), _shifted(events, -lead))
     if file.claimed and file.n_records < file.claimed:
         source.notes.append(
             f"truncated: read the {file.n_records} whole records of the {file.claimed} "
@@ -155,14 +166,37 @@ def read_edf(path: Path) -> Source:
     return source
 
 
-def read_edf_annotations(path: Path) -> list[Event]:
-    return _annotations(_File(path))[0]
+def read_edf_annotations(path: Path, recording: Path) -> list[Event]:
+    """The events of an annotation file, in seconds from the first sample of `recording`."""
+    file = _File(path)
+    events, record_onsets = _annotations(file)
+    if recording.suffix.lower() in SUFFIXES:
+        signal = _File(recording)
+        if (later := _seconds_between(signal.start, file.start)) is not None:
+            return _shifted(events, later - _annotations(signal)[1].get(0, 0.0))
+    lead = record_onsets.get(0, 0.0)
+    return _shifted(events, -lead if lead < 1 else 0.0)
+
+
+def _seconds_between(*starts: str) -> float | None:
+    """None unless two headers seem to share a clock. Anonymised dates and times do not."""
+    try:
+        first, second = (datetime.strptime(start, "%d.%m.%y%H.%M.%S") for start in starts)
+    except ValueError:
+        return None
+    seconds = (second - first).total_seconds()
+    is_blank = seconds and any(start.endswith("00.00.00") for start in starts)
+    return None if is_blank or abs(seconds) > 12 * 3600 else seconds
+
+
+def _shifted(events: list[Event], seconds: float) -> list[Event]:
+    return [Event(onset + seconds, duration, name) for onset, duration, name in events]
 
 
 def holds_only_annotations(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(272).decode("latin-1")
-    return head[252:256].strip() == "1" and head[256:].strip() in _ANNOTATION_LABELS
+    return head[252:256].strip("\0 ") == "1" and head[256:].strip("\0 ") in _ANNOTATION_LABELS
 
 
 def _signals(table: str, sample_bytes: int) -> tuple[list[_Signal], int]:
@@ -186,27 +220,20 @@ def _signals(table: str, sample_bytes: int) -> tuple[list[_Signal], int]:
     return signals, record_bytes
 
 
-def _take(rows: np.ndarray, skip: int, count: int) -> np.ndarray:
-    """`rows.ravel()[skip : skip + count]`, without copying all of a very long record."""
-    if len(rows) > 2:
-        return rows.ravel()[skip : skip + count]
-    head = rows[0, skip : skip + count]
-    return np.concatenate([head, rows[-1, : count - len(head)]])
-
-
 def _from_24_bits(stored: np.ndarray) -> np.ndarray:
     # Each sample is read with the byte before it, which the shift then drops, keeping the sign.
-    padded = np.concatenate([np.zeros(1, np.uint8), stored])
-    return np.ndarray(len(stored) // 3, "<i4", padded, strides=(3,)) >> 8
+    padded = np.empty(1 + stored.size, np.uint8)
+    padded[1:].reshape(stored.shape)[:] = stored
+    return (np.ndarray(stored.size // 3, "<i4", padded, strides=(3,)) >> 8).reshape(len(stored), -1)
 
 
-def _declared_low_pass(prefilter: str) -> float | None:
+def declared_low_pass(prefilter: str) -> float | None:
     match = _LOW_PASS.search(prefilter)
     return (number(match[1]) or 0) * (1000 if match[2] else 1) if match else None
 
 
 def _annotations(file: _File) -> tuple[list[Event], dict[int, float]]:
-    """The events, and each record's onset, both in seconds from the first sample."""
+    """The events, and each record's onset, both in seconds from the header's start time."""
     signals = [signal for signal in file.signals if signal.is_annotations]
     found = []
     record_onsets: dict[int, float] = {}
@@ -220,15 +247,15 @@ def _annotations(file: _File) -> tuple[list[Event], dict[int, float]]:
                         record_onsets.setdefault(record, float(onset))
                     names = texts.decode("utf-8", "backslashreplace").split("\x14")
                     found += [(onset, duration, name.strip()) for name in names if name.strip()]
-    start = record_onsets.get(0, 0.0)
-    events = [
-        Event(float(onset) - start, float(length or 0), name) for onset, length, name in found
-    ]
-    return events, {record: onset - start for record, onset in record_onsets.items()}
+    events = [Event(float(onset), float(length or 0), name) for onset, length, name in found]
+    return events, record_onsets
 
 
 def _segments(file: _File, record_onsets: dict[int, float]) -> list[Segment]:
+    segments = [Segment(0.0, 0.0)]
     if len(record_onsets) < file.n_records:
+        if not file.discontinuous:
+            return segments
         raise EvenbandError(
             "it is marked as discontinuous (EDF+D), but some records do not say when they begin. "
             "Export it again."
@@ -236,9 +263,11 @@ def _segments(file: _File, record_onsets: dict[int, float]) -> list[Segment]:
     # Onsets are written with few decimals, so less than a sample's difference is no gap.
     fastest = max(signal.samples for signal in file.signals if not signal.is_annotations)
     tolerance = 0.75 * file.record_seconds / fastest
-    segments = [Segment(0.0, 0.0)]
     for record in range(1, file.n_records):
-        stored, onset = record * file.record_seconds, record_onsets[record]
+        stored, onset = record * file.record_seconds, record_onsets[record] - record_onsets[0]
         if abs((onset - segments[-1].onset) - (stored - segments[-1].stored)) > tolerance:
             segments.append(Segment(stored, onset))
-    return segments
+    # In a file marked as continuous, long pauses are believed. Other jumps are careless writing.
+    pauses = np.diff([onset - stored for stored, onset in segments])
+    is_paused = np.all(pauses >= 1) and len(pauses) < file.n_records / 2
+    return segments if file.discontinuous or is_paused else segments[:1]

@@ -5,7 +5,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from evenband.recordings import tables
 from evenband.recordings.options import ReadOptions
 from evenband.recordings.readers import clock
 from evenband.recordings.readers.arrays import numbered_names
+from evenband.recordings.readers.table_layout import Layout, find_layout, holds_signal
 from evenband.recordings.recording import Event
 from evenband.recordings.source import Channel, Source, check_size, matrix_reader, number
 from evenband.recordings.units import microvolts_per
@@ -26,48 +27,32 @@ if TYPE_CHECKING:
 
 _HEAD_CHARACTERS = 2**17
 _CELLS_PER_CHUNK = 2**21
-_MISSING = ("nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf", "+inf")
-_STATED_RATE = re.compile(r"sampl\w*[\s_]*(?:rate|freq\w*)\W*(?:hz\W*)?(\d+(?:\.\d+)?)", re.I)
 _UNIT_IN_NAME = re.compile(r"[(\[]\s*([^()\[\]]+?)\s*[)\]]$")
-_ABOUT_PEOPLE_OR_EVENTS = re.compile(r"sub|partic|patient|file|onset|id$|age$|name$", re.I)
+_PIECE_COLUMNS = ("epoch", "trial")
+_PERSON_COLUMNS = ("subject", "subject_id", "participant", "participant_id")
+_SHORTEST_STATE_SECONDS = 1.0
 
-
-@dataclass(frozen=True)
-class _Layout:
-    separator: str
-    decimal: str
-    first_line: int  # of samples, counted from 0
-    header: list[str] | None
-    units: list[str]
-    rows: list[tables.Row]  # the first samples
-    stated_rate: float | None
-
-    def column(self, index: int) -> list[str]:
-        return [row[index] for row in self.rows if index < len(row) and row[index]]
-
-    def is_numeric(self, index: int) -> bool:
-        cells = self.column(index)
-        return sum(map(_is_value, cells)) >= len(cells) / 2
+_Run = tuple[int, int, str]  # rows `start:stop`, and their value
 
 
 def is_signal_table(path: Path) -> bool:
-    """Whether the first lines look like samples, rather than labels, events or prose."""
-    layout = _layout(path, _HEAD_CHARACTERS // 4)
-    if layout is None:
-        return False
-    if layout.header is None:
-        return len(layout.rows) >= 10
-    if any(_ABOUT_PEOPLE_OR_EVENTS.match(name) for name in layout.header):
-        # A signal may have a subject column, but then it does not change from row to row.
-        about = [i for i, name in enumerate(layout.header) if _ABOUT_PEOPLE_OR_EVENTS.match(name)]
-        return all(len(set(layout.column(index))) == 1 for index in about) and len(layout.rows) > 9
-    if {"name", "x", "y", "z"} >= {name.lower() for name in layout.header}:
-        return False
-    return any(map(looks_like_eeg, layout.header)) or len(layout.rows) >= 20
+    """Whether `path` holds samples. An empty CSV counts, so that it is reported."""
+    if path.suffix.lower() in tables.EXCEL_SUFFIXES:
+        try:
+            return holds_signal("".join(_sheet_as_text(path, 100)))
+        except Exception:  # a damaged workbook fails in many ways
+            return True
+    text = tables.read_text(path, _HEAD_CHARACTERS // 4)
+    return holds_signal(text) if text.strip() else path.suffix.lower() == ".csv"
 
 
 def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> Source:
-    layout = _layout(path, _HEAD_CHARACTERS)
+    if path.suffix.lower() in tables.EXCEL_SUFFIXES:
+        lines = _sheet_as_text(path)
+        path = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "sheet.tsv")
+        with path.open("w", encoding="utf-8") as file:
+            file.writelines(lines)
+    layout = find_layout(tables.read_text(path, _HEAD_CHARACTERS))
     if layout is None:
         raise EvenbandError("it has no rows of numbers. A signal needs a row for each sample.")
     names = _column_names(layout, options.channels)
@@ -80,21 +65,33 @@ def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> S
 
     # The samples go to a scratch file, so that a long table takes no more memory than a short one.
     scratch = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    times, codes, n_times = [], [], 0
+    person = tables.find_column(names, *_PERSON_COLUMNS)
+    # Beside a clock, such a column may only count the blocks of one continuous stream.
+    piece = tables.find_column(names, *_PIECE_COLUMNS) if time is None else None
+    coded = {names.index(name) for name in (person, piece) if name} | ({marker} - {None})
+    times, n_times = [], 0
+    codes: dict[int | None, list[pd.Series]] = {index: [] for index in coded}
     for chunk, values in _chunks(path, layout, names, signals):
         scratch.write(values.tobytes())
         n_times += len(values)
         if time is not None:
             times.append(clock.as_numbers(chunk[time], layout.decimal))
-        if marker is not None:
-            codes.append(chunk[marker].astype("category"))
+        for column, parts in codes.items():
+            parts.append(chunk[column].astype("category"))
     scratch.flush()
+    runs = {column: _runs(parts) for column, parts in codes.items()}
+    if person and len({name for _, _, name in runs[names.index(person)]}) > 1:
+        raise EvenbandError(f"its column {person!r} names several people. Save a file for each.")
 
     sfreq, segments, notes = clock.read_clock(
         np.concatenate(times) if times else None,
         names[time] if time is not None else "",
         options.sfreq or layout.stated_rate,
     )
+    if piece:
+        segments = clock.with_cuts(segments, (run[0] for run in runs[names.index(piece)]), sfreq)
+    if layout.header is None and options.channels is None and not layout.stated_channels:
+        notes.append("its columns have no names, so all are taken as EEG; `channels` names them")
     channels = [Channel(names[i], sfreq, n_times, _unit(layout, names, i)) for i in signals]
     for channel, index in zip(channels, signals, strict=True):
         if _counts_up(layout.column(index)):
@@ -105,69 +102,23 @@ def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> S
             channels.append(Channel(name, sfreq, 0, excluded=f"not EEG: {kind}"))
     read = matrix_reader(scratch, "f4", (len(signals), n_times), interleaved=True)
     source = Source(channels, read, segments, notes=notes, events_are_complete=marker is not None)
-    if codes:
-        source.events = _marker_events(codes, source, sfreq)
+    if marker is not None:
+        source.events = _marker_events(runs[marker], names[marker], source, sfreq)
     return source
 
 
-def _is_value(cell: str) -> bool:
-    return number(cell) is not None or cell.lower() in _MISSING
+def _sheet_as_text(path: Path, n_rows: int | None = None) -> Iterator[str]:
+    """The first sheet's rows as tab-separated lines, one at a time."""
+    from openpyxl import load_workbook
+
+    with path.open("rb") as file:
+        sheet = load_workbook(file, read_only=True, data_only=True).worksheets[0]
+        for row in islice(sheet.iter_rows(values_only=True), n_rows):
+            cells = ("" if cell is None else " ".join(str(cell).split()) for cell in row)
+            yield "\t".join(cells) + "\n"
 
 
-def _layout(path: Path, limit: int) -> _Layout | None:
-    text = tables.read_text(path, limit)
-    separator = tables.find_separator(text)
-    lines = text.split("\n")
-    rows = [next(iter(tables.split_rows(line, separator)), []) for line in lines]
-
-    def values_in(row: tables.Row) -> int:
-        return sum(_is_value(cell) for cell in row if cell)
-
-    counts = [values_in(row) for row in rows]
-    later = [count for count, row in zip(counts, rows, strict=True) if any(row)]
-    usual = Counter(later[len(later) // 2 :]).most_common(1)[0][0] if later else 0
-    if usual == 0:
-        return None
-    first = next(at for at, count in enumerate(counts) if count > usual / 2)
-    if _counts_columns(rows[first]):
-        first += 1  # pandas' header for a bare array
-    body = [row for row in rows[first:] if any(row)]
-    if not body:
-        return None
-    header, units = _header(rows[:first], usual)
-    commas = tables.has_decimal_commas((cell for row in body[:50] for cell in row), separator)
-    rate = _STATED_RATE.search("\n".join(lines[:first]))
-    return _Layout(
-        separator,
-        "," if commas else ".",
-        first,
-        header,
-        units,
-        body,
-        float(rate[1]) if rate else None,
-    )
-
-
-def _counts_columns(row: tables.Row) -> bool:
-    cells = row[1:] if row and not row[0] else row
-    return len(cells) > 1 and cells == [str(index) for index in range(len(cells))]
-
-
-def _header(above: list[tables.Row], n_values: int) -> tuple[list[str] | None, list[str]]:
-    """The names and the units among the rows above the samples."""
-    units: list[str] = []
-    for row in reversed(above):
-        if row[:1] in (["#"], ["%"]) and len(row) > n_values + 1:
-            row = row[1:]
-        named = [cell for cell in row if cell]
-        if sum(bool(microvolts_per(cell.strip("()[]"))) for cell in named) > len(named) / 2:
-            units = [cell.strip("()[]") for cell in row]
-        elif len(named) >= max(1, 0.75 * n_values - 0.5) and not _counts_columns(row):
-            return tables.without_comment_mark(row), units
-    return None, units
-
-
-def _column_names(layout: _Layout, given: list[str] | None) -> list[str]:
+def _column_names(layout: Layout, given: list[str] | None) -> list[str]:
     widths = Counter(len(row) for row in layout.rows)
     width = widths.most_common(1)[0][0]
     names = layout.header or [""] * width
@@ -178,6 +129,11 @@ def _column_names(layout: _Layout, given: list[str] | None) -> list[str]:
         )
     while not names[-1] and not layout.column(len(names) - 1):
         names = names[:-1]
+    if given is None and layout.header is None and 0 < (layout.stated_channels or 0) < len(names):
+        # OpenBCI's older files: a counter, the stated number of electrodes, then other sensors.
+        names = ["Sample Index", *numbered_names(layout.stated_channels or 0)] + [
+            f"AUX {index}" for index in range(1, len(names) - (layout.stated_channels or 0))
+        ]
     if given is None:
         return [
             name or spare for name, spare in zip(names, numbered_names(len(names)), strict=True)
@@ -201,7 +157,7 @@ def _marker_column(names: list[str], marker: str | None) -> int | None:
     return tables.marker_index(names, marker)
 
 
-def _unit(layout: _Layout, names: list[str], index: int) -> str:
+def _unit(layout: Layout, names: list[str], index: int) -> str:
     in_name = _UNIT_IN_NAME.search((layout.header or names)[index])
     if in_name and microvolts_per(in_name[1]):
         return in_name[1]
@@ -216,7 +172,7 @@ def _counts_up(cells: list[str]) -> bool:
 
 
 def _chunks(
-    path: Path, layout: _Layout, names: list[str], signals: list[int]
+    path: Path, layout: Layout, names: list[str], signals: list[int]
 ) -> Iterator[tuple["pd.DataFrame", np.ndarray]]:
     """Rows of samples, each time as the table's cells and as `(n, n_signals)` float32."""
     import pandas as pd
@@ -239,10 +195,24 @@ def _chunks(
         )
         for chunk in chunks:
             if all(chunk[index].dtype.kind in "fiu" for index in signals):
-                chunk = chunk.dropna(how="all")
+                chunk = chunk[~_is_interjection(chunk, signals)]
                 yield chunk, np.ascontiguousarray(chunk[signals], np.float32)
             else:
                 yield _with_text(chunk, names, signals)
+
+
+def _is_interjection(chunk: "pd.DataFrame", signals: list[int]) -> "pd.Series":
+    """Rows without values that are not lost samples.
+
+    They are empty, begin with a remark, or have a word in a column that the samples leave empty,
+    as Mind Monitor's blinks do.
+    """
+    filled = chunk.notna()
+    blank = ~filled[signals].any(axis=1)
+    words = [i for i in chunk if chunk[i].dtype.kind not in "fiu" and not filled[i][~blank].any()]
+    is_remark = chunk[0][blank].dropna().astype(str).str.match(r"[^\d.+-]")
+    is_remark = is_remark.reindex(chunk.index, fill_value=False)
+    return ~filled.any(axis=1) | (blank & filled[words].any(axis=1)) | is_remark
 
 
 def _with_text(
@@ -253,7 +223,9 @@ def _with_text(
 
     cells = chunk.astype(object).fillna("").astype(str).apply(lambda column: column.str.strip())
     numbers = cells.replace({",": ".", "−": "-"}, regex=True).apply(pd.to_numeric, errors="coerce")
-    is_value = numbers.notna() | cells.apply(lambda column: column.str.lower().isin(_MISSING))
+    is_value = numbers.notna() | cells.apply(
+        lambda column: column.map(tables.is_missing) & (column != "")
+    )
     is_blank = cells[signals] == ""
     # A row with a time and blanks is a lost sample. A row with words and no values is a remark.
     is_sample = is_value[signals].any(axis=1) | (is_blank.all(axis=1) & is_value.any(axis=1))
@@ -269,8 +241,8 @@ def _with_text(
     return chunk[is_sample], np.ascontiguousarray(numbers[is_sample][signals], np.float32)
 
 
-def _marker_events(chunks: list["pd.Series"], source: Source, sfreq: float) -> list[Event]:
-    """An event wherever the marker changes to something other than blank or zero."""
+def _runs(chunks: list["pd.Series"]) -> list[_Run]:
+    """The spans in which a column keeps one value, other than a blank."""
     names, parts = {"": 0}, []
     for chunk in chunks:
         spelled = [_code_name(cell) for cell in chunk.cat.categories]
@@ -280,15 +252,27 @@ def _marker_events(chunks: list["pd.Series"], source: Source, sfreq: float) -> l
     starts = np.flatnonzero(np.diff(codes, prepend=-1)).tolist()
     spelled = list(names)
     return [
-        source.held_event(start, stop, sfreq, spelled[codes[start]])
+        (start, stop, spelled[codes[start]])
         for start, stop in zip(starts, [*starts[1:], len(codes)], strict=True)
         if codes[start]
     ]
 
 
+def _marker_events(runs: list[_Run], column: str, source: Source, sfreq: float) -> list[Event]:
+    """Zero is no event, except in a column of lasting states such as eyes open and closed."""
+    lengths = [stop - start for start, stop, name in runs if name != "0"]
+    lasts = not lengths or np.median(lengths) >= _SHORTEST_STATE_SECONDS * sfreq
+    keeps_zero = lasts and not is_trigger(column)
+    return [
+        source.held_event(start, stop, sfreq, name)
+        for start, stop, name in runs
+        if name != "0" or keeps_zero
+    ]
+
+
 def _code_name(cell: object) -> str:
-    """`1.0` is the code `1`; zero and missing values are no code."""
+    """`1.0` is the code `1`, and a missing value is no code."""
     text = str(cell).strip()
     if (value := number(text)) is not None:
-        return f"{value:.15g}" if value else ""
-    return "" if text.lower() in _MISSING else text
+        return f"{value + 0:.15g}"
+    return "" if tables.is_missing(text) else text

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,10 +13,11 @@ import numpy as np
 from evenband.errors import EvenbandError
 from evenband.recordings import folders
 from evenband.recordings.recording import Event
-from evenband.recordings.source import Channel, Read, Segment, Source, check_size
+from evenband.recordings.source import Channel, Read, Segment, Source, check_size, event_name
 from evenband.recordings.units import microvolts_per
 
 _HEAD_FRAME = 4  # FIFF's code
+_EEGLAB_BOUNDARY = "-99"  # where event types are numbers
 
 
 def read_with_mne(path: Path, cleanup: ExitStack) -> Source:
@@ -30,15 +32,17 @@ def read_with_mne(path: Path, cleanup: ExitStack) -> Source:
             opened = _read_fif(path)
         elif name.endswith(".set"):
             opened = _read_eeglab(path)
-        elif name.endswith(".raw"):
-            opened = mne.io.read_raw_egi(path)
         elif name.endswith(".data"):
             opened = mne.io.read_raw_nicolet(path, ch_type="eeg")
         else:
             opened = mne.io.read_raw(path)
     source = from_mne(opened, stored_unit="V" if is_fif else "µV")
-    if name.endswith(".set") and isinstance(opened, mne.io.BaseRaw):
-        _keep_to_stored_samples(source, Path(opened.filenames[0]))
+    if isinstance(opened, mne.io.BaseRaw):
+        _keep_to_stored_samples(source)
+    if name.endswith(".set"):
+        if isinstance(opened, mne.BaseEpochs):
+            _name_epochs(source, annotation_events(mne.read_annotations(path)))
+        source.events = [event._replace(name=_eeglab_name(event.name)) for event in source.events]
     return source
 
 
@@ -117,14 +121,36 @@ def _read_eeglab(path: Path) -> Any:
     return mne.read_epochs_eeglab(path)
 
 
-def _keep_to_stored_samples(source: Source, samples: Path) -> None:
-    """EEGLAB's header is believed by MNE even if the `.fdt` file is shorter."""
-    if samples.suffix.lower() == ".fdt":
-        present = samples.stat().st_size // (4 * len(source.channels))
-        if present < source.channels[0].n_times:
-            source.notes.append(f"truncated: read the {present} whole samples that are there")
-            for channel in source.channels:
-                channel.n_times = present
+def _eeglab_name(name: str) -> str:
+    return "boundary" if event_name(name) == _EEGLAB_BOUNDARY else event_name(name)
+
+
+def _name_epochs(source: Source, events: list[Event]) -> None:
+    """Name each epoch by the event at its time zero. MNE joins all of its events into one name."""
+    sfreq = source.channels[0].sfreq
+    at_sample = {round(event.onset * sfreq): event.name for event in reversed(events)}
+    source.events = [
+        event._replace(name=at_sample.get(round(event.onset * sfreq), event.name))
+        for event in source.events
+    ]
+
+
+def _keep_to_stored_samples(source: Source) -> None:
+    """MNE believes a header even if the samples end sooner, and fails on reaching that end."""
+
+    def is_absent(sample: int) -> bool:
+        try:
+            source.read([0], sample, sample + 1)
+        except Exception:
+            return True
+        return False
+
+    claimed = source.channels[0].n_times
+    if is_absent(claimed - 1) and not is_absent(0):
+        present = bisect_left(range(claimed), True, key=is_absent)
+        source.notes.append(f"truncated: read the {present} whole samples that are there")
+        for channel in source.channels:
+            channel.n_times = present
 
 
 def _lower_case_alias(path: Path, cleanup: ExitStack) -> Path:
@@ -176,9 +202,8 @@ def _channel(info: Any, index: int, kind: str, n_times: int, unit: str) -> Chann
     channel = Channel(described["ch_name"], float(info["sfreq"]), n_times, unit)
     channel.trigger, channel.low_pass = kind == "stim", info["lowpass"]
     if kind != "eeg":
-        channel.excluded = f"not EEG: its type is {kind.upper()}"
-    elif channel.name in info["bads"]:
-        channel.bad = True
+        channel.other_type = kind.upper()
+    channel.bad = channel.name in info["bads"]
     x, y, z = map(float, described["loc"][:3])
     if described["coord_frame"] == _HEAD_FRAME:
         channel.position = (x, y, z)
