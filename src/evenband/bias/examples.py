@@ -113,11 +113,10 @@ def collect_examples(
             cosines = BandCosines(pieces.shape[-1], bands)
             names = np.array((cutter.channels or montage).ch_names[: features.shape[1]], object)
             size = features[0, 0, 0].numel() + pieces[0, 0, 0].numel() // 2
-            each = max(1, min(settings.tokens, _MAX_VALUES // size) // len(windows))
+            quota = min(settings.tokens, _MAX_VALUES // size) / len(windows)
             read = np.flatnonzero(_is_read(encoder, names))
-            draws = generator.random((len(rows), len(read) * features.shape[2])).argsort(1)
-            row, column = np.divmod(draws[:, :each].ravel(), features.shape[2])
-            place = np.arange(len(rows)).repeat(len(row) // len(rows)), read[row], column
+            window, token = _draw(rows, len(read) * features.shape[2], quota, generator)
+            place = window, read[token // features.shape[2]], token % features.shape[2]
             coefficients = cosines.analyse(pieces[place].numpy()).swapaxes(1, 2)
             kept.append((features[place].flatten(1), coefficients, rows[place[0]], names[place[1]]))
             advance(amount=len(rows))
@@ -125,6 +124,16 @@ def collect_examples(
     targets, owners, channels = map(np.concatenate, others)
     flat = torch.from_numpy(targets).flatten(2)
     return Examples(cutter.readout, torch.cat(vectors), flat, owners, channels, cosines)
+
+
+def _draw(
+    rows: np.ndarray, n_tokens: int, quota: float, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions in `rows` and token numbers: `quota` tokens a window, though it be under one."""
+    counts = np.floor((rows + 1) * quota) - np.floor(rows * quota)
+    ranks = generator.random((len(rows), n_tokens)).argsort(1)
+    window, token = np.nonzero(ranks < counts[:, None])
+    return window, token
 
 
 def _cutter(encoder: Encoder, windows: Windows, settings: AuditSettings) -> _Cutter:

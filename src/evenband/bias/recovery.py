@@ -13,6 +13,7 @@ from evenband.bias.examples import Examples
 from evenband.bias.metrics import EVEN, summarise
 from evenband.bias.sample import Sample
 from evenband.bias.settings import AuditSettings
+from evenband.data.names import counted
 from evenband.data.splits import PARTS
 from evenband.dsp.bands import Band
 from evenband.models.spectra import n_samples
@@ -20,6 +21,7 @@ from evenband.recordings.recording import SFREQ
 from evenband.training.runtime import Runtime
 
 _CROWDED = 0.8  # directions in the features for each training example
+_FEWEST_TESTED = 10
 _NOTHING_KEPT = "no band can be decoded from it, so there is nothing to compare"
 _LONGEST_SHOWN = n_samples(1)
 
@@ -56,15 +58,18 @@ def recoverability(
         rest = correction(components, targets - linear, settings, runtime, seed)
         return _Decoded(targets[rows.test], linear[rows.test] + rest, linear, scale)
 
-    def summary(decoded: _Decoded, withheld: str | None = None) -> dict[str, Any]:
+    def summary(decoded: _Decoded, doubt: str | None = None) -> dict[str, Any]:
         errors, baseline, blind = (
             (decoded.true - guess).square().mean(2).double().numpy()
             for guess in (decoded.predicted, 0, decoded.predicted.mean(0))
         )
         # A decoder that drifts towards the held-out people's mean, by luck, has decoded nothing.
         to_beat = np.minimum(baseline.sum(0), blind.sum(0))
+        withheld = doubt if (errors.sum(0) > settings.floor * baseline.sum(0)).any() else None
         if (errors.sum(0) >= to_beat * (1 / EVEN if crowded else settings.needed)).all():
             withheld = crowded or _NOTHING_KEPT
+        if len(errors) < _FEWEST_TESTED:
+            withheld = f"{counted(len(errors), 'held-out example')} cannot show a bias; add data"
         return summarise(errors, baseline, groups, bands, settings.floor, seed, withheld)
 
     features = centred(examples.features)

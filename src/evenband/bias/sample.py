@@ -168,7 +168,7 @@ def _split(spans: pd.DataFrame, fold: Fold | None, n_times: int, most: int) -> p
     for unit in ("recording", fold.unit) if fold else ():
         if len(groups := _names(rest[unit])) >= _FEWEST_CLUSTERS:
             chosen = rest[unit].isin(_one_in_five(groups)).to_numpy()
-            aside = chosen if chosen.mean() <= 0.5 else aside
+            aside = chosen if 0.05 <= chosen.mean() <= 0.5 else aside
     parts = [rest.assign(part=np.where(aside, "validation", "train")), tests.assign(part="test")]
     return pd.concat(parts, ignore_index=True)
 
