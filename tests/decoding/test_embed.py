@@ -10,6 +10,7 @@ from decoding.flicker import CHANNELS, LABELS, TASK, write
 import evenband
 from evenband import EvenbandError
 from evenband.api import embedding
+from evenband.training import inference
 
 
 @pytest.mark.parametrize("layer", [None, 2])
@@ -23,12 +24,14 @@ def test_embeddings_are_the_mean_of_the_encoders_tokens(study, checkpoint, layer
     assert rows[columns].equals(windows.table[columns])
 
 
-def test_bf16_stays_close_to_fp32(study, checkpoint):
+@pytest.mark.parametrize("chunk_values", [2**19, 2**15])
+def test_bf16_stays_close_to_fp32(study, checkpoint, monkeypatch, chunk_values):
+    monkeypatch.setattr(inference, "_CPU_CHUNK_VALUES", chunk_values)  # one chunk, or several
     exact, quick = (
         torch.tensor(np.stack(evenband.embed(study, checkpoint, precision=p)["embedding"]))
         for p in ("fp32", "bf16")
     )
-    assert not torch.equal(exact, quick)
+    assert 0 < (exact - quick).abs().max() < 0.02
     assert torch.cosine_similarity(exact, quick).min() > 0.999
 
 
