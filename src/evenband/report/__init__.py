@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evenband.data.names import listed
-from evenband.report import data, pretraining, provenance, scores
+from evenband.report import audit, branches, data, pretraining, provenance, scores
 from evenband.report.page import Section, render
 from evenband.storage import read_json, write_text
 
@@ -21,20 +21,24 @@ def write_report(folder: Path, files: Sequence[str]) -> Path:
 
     overview, checkpoint, results = read("data.json"), read("config.json"), read("results.json")
     datasets = overview["datasets"] if overview else []
-    audit = read("audit.json")
+    audited = read("audit.json")
     sections: list[Section] = [data.section(datasets)] if datasets else []
     if checkpoint:
         log = folder / "metrics.jsonl"
         curves = pretraining.read_curves(log, checkpoint["steps"]) if log in written else None
         sections.append(pretraining.section(checkpoint, curves, read("example.json")))
+    if folder / "branches.json" in written:
+        sections += branches.sections(folder)
     if results:
         sections += scores.sections(results, is_decoder=folder / "decoder.json" in written)
+    if audited:
+        sections += audit.sections(folder)
     sections.append(data.left_out(datasets))
-    sections.append(provenance.section(datasets, checkpoint, results or audit))
+    sections.append(provenance.section(datasets, checkpoint, results or audited))
 
-    done = {"pretraining": checkpoint, "evaluation": results, "frequency audit": audit}
+    done = {"pretraining": checkpoint, "evaluation": results, "frequency audit": audited}
     subtitle = ", ".join(name for name, found in done.items() if found) or "report"
-    if checkpoint and not (results or audit):
+    if checkpoint and not (results or audited):
         title = checkpoint["recipe"]["name"]
     else:
         title = listed((dataset["name"] for dataset in datasets), 3) or "Results"

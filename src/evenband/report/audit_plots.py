@@ -10,7 +10,7 @@ import numpy as np
 from evenband.dsp.bands import bands_of
 from evenband.recordings.recording import SFREQ
 from evenband.report.page import COLOURS, INK, Block, Group, colours, label, plot
-from evenband.report.pretraining import _example as predicted_against_true
+from evenband.report.pretraining import example_group as predicted_against_true
 from evenband.report.verdict import OVERLAP_MARK
 
 if TYPE_CHECKING:

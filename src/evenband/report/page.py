@@ -63,7 +63,7 @@ class Bullets:
 class Cell:
     text: str
     strong: bool = False
-    shade: float = 0.0  # from 0, white, to 1, full colour
+    shade: float = 0.0  # from 0, white, to 1, blue, or to -1, orange
 
     def __str__(self) -> str:
         return self.text

@@ -87,7 +87,7 @@ def section(
             change = "fell" if last < first else "did not fall: it went"
             summary += f"; the held-out loss {change} from {first:.3g} to {last:.3g}"
     if example and example["bands"]:
-        blocks.append(_example(example))
+        blocks.append(example_group(example))
     return Section("Pretraining", blocks, [f"{summary}."])
 
 
@@ -158,7 +158,7 @@ def _title(name: str) -> str:
     return f"{name.removeprefix(_BAND)} Hz" if name.startswith(_BAND) else name.replace("_", " ")
 
 
-def _example(example: Mapping[str, Any]) -> Block:
+def example_group(example: Mapping[str, Any]) -> Group:
     bands, masked, seconds = example["bands"], example["masked"], example["seconds"]
     shown = np.unique(np.linspace(0, len(bands) - 1, _MOST_TRACES).round().astype(int))
     n_frames = len(example["true"][0])

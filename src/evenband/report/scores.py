@@ -122,7 +122,7 @@ def _metrics(content: Mapping[str, Any], models: Sequence[Result]) -> Table:
     best = {metric: max(result[metric] for result in models) for metric in METRICS}
     guesses = [result for result in content["results"] if result["role"] == "chance"]
     tuned = any(result["mode"] != "probe" for result in models)
-    rows = [
+    rows: list[list[str | Cell]] = [
         [
             marked(result) + f" ({result['mode']})" * (tuned and result not in guesses),
             *(
@@ -152,7 +152,7 @@ def _per_person(models: Sequence[Result]) -> list[Block]:
 
 def _differences(content: Mapping[str, Any]) -> list[Block]:
     names = {result["model"]: marked(result) for result in content["results"]}
-    rows = [
+    rows: list[list[str | Cell]] = [
         [
             *(names[pair["model"]], names[pair["against"]]),
             Cell(number(pair["difference"], signed=True), strong=pair["ci"][0] > 0),
@@ -249,7 +249,7 @@ def _per_group(models: Sequence[Result], level: float) -> Section:
     each = f"A dot is one {unit}" if len(names) <= _MOST_DOTS else f"Width counts {unit}s"
     rows = [[name, *map(number, column)] for name, column in zip(names, scores.T, strict=True)]
     table = Table([unit.capitalize(), *map(marked, models)], rows)
-    blocks = [
+    blocks: list[Block] = [
         plot(draw, f"{each}, and the black line is the median.", 0.9 + 0.36 * len(models)),
         Group(f"The score of each {unit}", [table], folded=True),
     ]

@@ -1,0 +1,1 @@
+"""Benchmark suites: their format, their cells and what is concluded from them."""
