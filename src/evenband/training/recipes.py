@@ -99,6 +99,26 @@ def _with_twin(size: str, recipe: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 _BRAINPRO: dict[str, dict[str, Any]] = {
+    "brainpro-tiny": {
+        "window": 4,
+        "encoder": {
+            "kind": "brainpro",
+            "scale": 20,
+            "maps": 8,
+            "filters": 8,
+            "layers": 2,
+            "heads": 4,
+            "head_width": 16,
+        },
+        "objective": {"kind": "brainpro", "decoder_layers": 1},
+        "training": {
+            "steps": 1500,
+            "batch_size": 8,
+            "learning_rate": 4e-3,
+            "betas": (0.9, 0.98),
+            "clip": 3,
+        },
+    },
     "brainpro": {
         "window": 10,
         "encoder": {"kind": "brainpro"},
@@ -108,21 +128,6 @@ _BRAINPRO: dict[str, dict[str, Any]] = {
             "batch_size": 160,
             "learning_rate": 1e-4,
             "warmup": 2 / 30,
-            "betas": (0.9, 0.98),
-            "clip": 3,
-        },
-    },
-    "brainpro-tiny": {
-        "window": 4,
-        "encoder": {
-            "kind": "brainpro",
-            **{"maps": 8, "filters": 16, "layers": 2, "heads": 4, "head_width": 16},
-        },
-        "objective": {"kind": "brainpro", "decoder_layers": 1},
-        "training": {
-            "steps": 1000,
-            "batch_size": 16,
-            "learning_rate": 2e-3,
             "betas": (0.9, 0.98),
             "clip": 3,
         },
