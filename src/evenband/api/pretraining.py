@@ -8,6 +8,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from evenband.api.branches import BRANCHES_FILE, write_branches
 from evenband.api.job import ConfigLike, Job, PathLike, training_flags
 from evenband.api.overview import OVERVIEW, write_overview
 from evenband.data.corpus import Corpus
@@ -24,8 +25,8 @@ from evenband.training.pretraining import FILES, SNAPSHOT_FILES, Pretraining, fi
 from evenband.training.recipes import Recipe
 from evenband.training.schedule import without_execution
 
-PRETRAIN_FILES = (*FILES, *SNAPSHOT_FILES, OVERVIEW, REPORT)
-_FINDINGS: dict[str, Any] = {}
+PRETRAIN_FILES = (*FILES, *SNAPSHOT_FILES, BRANCHES_FILE, OVERVIEW, REPORT)
+_FINDINGS = {"brainpro": write_branches}
 
 
 def pretrain(

@@ -12,10 +12,10 @@ from evenband.data.batches import Group
 from evenband.data.windows import Montage
 from evenband.models.channels import missing, neighbour_weights, restricted
 from evenband.models.encoder import TokenLayout
-from evenband.models.kernels import moved
+from evenband.models.kernels import Linear, add_with_dropout, moved
 from evenband.models.masked import MaskedEncoder, MaskedSettings
 from evenband.models.spectra import n_samples
-from evenband.models.transformer import Block, Shapes, add_with_dropout, pack
+from evenband.models.transformer import Block, Shapes, pack
 
 # Near the size of a patch's own token, so that attention can tell places apart from the start.
 _TABLE_STD = 0.3
@@ -88,7 +88,7 @@ class FameEncoder(MaskedEncoder):
         width = settings.width
         self.layout = TokenLayout(per_channel=True, patch=self.patch)
         self.contract = self.contract.model_copy(update={"channels": settings.channels.ch_names})
-        self.tokenizer = nn.Sequential(nn.Linear(self.patch, width), nn.LayerNorm(width), nn.GELU())
+        self.tokenizer = nn.Sequential(Linear(self.patch, width), nn.LayerNorm(width), nn.GELU())
         self.mask_token = nn.Parameter(torch.zeros(width))
         self.blocks = nn.ModuleList(
             Block(width, settings.heads, settings.expansion, settings.dropout)

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from evenband.data.batches import Group
 from evenband.data.windows import Montage
 from evenband.models.encoder import TokenLayout
+from evenband.models.kernels import Linear
 from evenband.models.masked import MaskedEncoder, MaskedSettings
 from evenband.models.spectra import n_samples
 
@@ -25,7 +26,7 @@ class MlpEncoder(MaskedEncoder):
         self.layout = TokenLayout(per_channel=True, patch=self.n_times)
         self.mask_patch = nn.Parameter(torch.zeros(self.patch))
         widths = [self.n_times] + [settings.width] * (settings.layers - 1)
-        layers = [nn.Linear(width, settings.width) for width in widths]
+        layers = [Linear(width, settings.width) for width in widths]
         for layer in layers:
             nn.init.kaiming_normal_(layer.weight)  # torch's default fades within six layers
         self.layers = nn.ModuleList(layers)

@@ -28,6 +28,7 @@ def band_masks(bands: tuple[Band, ...], n_fft: int, device: torch.device) -> Ten
 def band_mean(spectrum: Tensor, bands: tuple[Band, ...], n_fft: int) -> Tensor:
     """Average the bins on the last axis within each band."""
     masks = band_masks(bands, n_fft, spectrum.device).to(spectrum.dtype)
+    masks = masks[:, : spectrum.shape[-1]]  # the bins above the last band may be left out
     return spectrum @ (masks / masks.sum(1, keepdim=True)).T
 
 
@@ -38,11 +39,12 @@ def band_pass(signal: Tensor, bands: tuple[Band, ...]) -> Tensor:
     return torch.fft.irfft(spectrum * band_masks(bands, 2 * n_times, signal.device))[..., :n_times]
 
 
-def periodogram(frames: Tensor, n_fft: int) -> Tensor:
+def periodogram(frames: Tensor, n_fft: int, n_bins: int | None = None) -> Tensor:
     """One-sided power density of Hann-tapered frames, in µV²/Hz."""
     taper = torch.hann_window(frames.shape[-1], dtype=frames.dtype, device=frames.device)
     spectrum = torch.fft.rfft(frames * (taper * (2 / SFREQ / taper.square().sum()).sqrt()), n_fft)
-    return spectrum.real.square() + spectrum.imag.square()
+    squares = torch.view_as_real(spectrum)[..., :n_bins, :].square()
+    return squares[..., 0] + squares[..., 1]
 
 
 def welch(signal: Tensor) -> Tensor:
@@ -60,5 +62,6 @@ def log_band_power(signal: Tensor, bands: tuple[Band, ...], frame: int, hop: int
     margin = frame - hop
     rows = signal.reshape(-1, signal.shape[-1])
     padded = torch.nn.functional.pad(rows, (margin // 2, margin - margin // 2), mode="reflect")
-    log_power = periodogram(padded.unfold(-1, frame, hop), frame).add_(POWER_FLOOR).log_()
+    n_bins = int(max(band.high for band in bands) * frame / SFREQ) + 1
+    log_power = periodogram(padded.unfold(-1, frame, hop), frame, n_bins).add_(POWER_FLOOR).log_()
     return band_mean(log_power, bands, frame).mT.reshape(*signal.shape[:-1], len(bands), -1)

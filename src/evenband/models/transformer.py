@@ -7,42 +7,15 @@ then run as one large product whatever the mix of montages, and no channel is pa
 from collections.abc import Callable, Sequence
 from functools import cache
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from evenband.models.kernels import Linear, add_with_dropout, attend
+
 Shapes = Sequence[tuple[int, int]]
 """`(n_windows, tokens per window)` of each group in the packed matrix."""
-
-# Past this many scores the plain product leaves the cache, and the fused kernel is better.
-_MAX_MATERIALISED_SCORES = 2**24
-
-
-def add_with_dropout(residual: Tensor, update: Tensor, rate: float) -> Tensor:
-    """`residual + dropout(update)`."""
-    if not rate:
-        return residual + update
-    if update.device.type != "cpu" or torch.compiler.is_compiling():
-        return residual + F.dropout(update, rate)
-    # torch draws a CPU mask one number at a time; this takes four from each 64 random bits.
-    seed = int(torch.randint(2**62, ()))
-    bits = np.random.SFC64(seed).random_raw(-(-update.numel() // 4)).view(np.uint16)
-    keep = torch.from_numpy((bits[: update.numel()] >= round(rate * 2**16)).view(np.uint8))
-    return torch.addcmul(
-        residual, update, keep.view_as(update).to(update.dtype), value=1 / (1 - rate)
-    )
-
-
-def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """Equation 33, on `(n_windows, n_heads, n_tokens, head_width)`."""
-    n_scores = query.shape[:-1].numel() * key.shape[-2]
-    on_cpu_in_bf16 = query.device.type == "cpu" and query.dtype == torch.bfloat16
-    if on_cpu_in_bf16 and n_scores <= _MAX_MATERIALISED_SCORES:
-        # The fused CPU kernel gains nothing from bf16 instructions; batched products do.
-        return (query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1) @ value
-    return F.scaled_dot_product_attention(query, key, value)
 
 
 def pack(groups: Sequence[Tensor]) -> Tensor:
@@ -59,11 +32,11 @@ class Block(nn.Module):
         self.heads = heads
         self.dropout = dropout
         self.attention_norm = nn.LayerNorm(width)
-        self.query_key_value = nn.Linear(width, 3 * width)
-        self.attention_out = nn.Linear(width, width)
+        self.query_key_value = Linear(width, 3 * width)
+        self.attention_out = Linear(width, width)
         self.feed_forward_norm = nn.LayerNorm(width)
-        self.expand = nn.Linear(width, round(expansion * width))
-        self.contract = nn.Linear(round(expansion * width), width)
+        self.expand = Linear(width, round(expansion * width))
+        self.contract = Linear(round(expansion * width), width)
 
     def forward(self, tokens: Tensor, shapes: Shapes) -> Tensor:
         if self.recompute and self.training:

@@ -13,6 +13,7 @@ from evenband.data.batches import Group
 from evenband.dsp.bands import Partition, bands_of
 from evenband.errors import EvenbandError
 from evenband.models.encoder import Settings
+from evenband.models.kernels import Linear
 from evenband.models.masked import MaskedEncoder
 from evenband.models.spectra import band_masks, band_pass, log_band_power, n_samples
 from evenband.objectives.objective import Batch, Objective
@@ -90,7 +91,7 @@ class Reconstruction(Objective):
             )
         self.n_values = span // hop
         self.head = nn.Sequential(
-            nn.Linear(width, width), nn.GELU(), nn.Linear(width, n_series * self.n_values)
+            Linear(width, width), nn.GELU(), Linear(width, n_series * self.n_values)
         )
 
     @abstractmethod
@@ -262,5 +263,5 @@ class Mae(Reconstruction):
         """Equation 1: each band's share of the mean squared error."""
         spectrum = torch.fft.rfft(error, norm="forward")
         power = spectrum.real.square() + spectrum.imag.square()
-        power[..., 1:] *= 2  # the negative frequencies
+        power[..., 1:].mul_(2)  # the negative frequencies
         return power @ band_masks(self.bands, error.shape[-1], error.device).T

@@ -41,7 +41,6 @@ from evenband.training.recipes import Recipe
 from evenband.training.resume import STATE, restore_state, save_state, save_together
 from evenband.training.runtime import Runtime
 from evenband.training.scaling import shard, tune
-from evenband.training.schedule import PretrainingSchedule
 from evenband.training.team import Part
 from evenband.version import versions
 
@@ -89,7 +88,7 @@ class Pretraining:
                 f"{listed(corpus.name for corpus in corpora)}: no clean stretch of signal lasts "
                 f"{recipe.window:g} s. Use a shorter --window and `patch`, or check `reject`."
             )
-        self.schedule = schedule = PretrainingSchedule(**recipe.training.model_dump())
+        self.schedule = schedule = recipe.training
         if schedule.tensorboard:
             require("tensorboard", "tensorboard")
         n_held_out = int(_HELD_OUT_SHARE * len(tiles)) or int(len(tiles) > 1)
