@@ -1,13 +1,14 @@
 import mne
 import numpy as np
 import pytest
+from data.eeg_files import write_edf
 from scipy.signal import welch
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from evenband.api.data import load_windows, simulate
+from evenband.api.data import inspect, load_windows, simulate
 from evenband.errors import EvenbandError
 
 BANDS = [(1, 4), (4, 8), (8, 13), (13, 30), (30, 45)]
@@ -25,6 +26,12 @@ def accuracy(cohort, bands, target, folds, groups=None):
     return cross_val_score(
         model, np.log(np.hstack(features)), target, groups=groups, cv=folds
     ).mean()
+
+
+def test_a_summary_says_whether_all_of_the_data_is_simulated(tmp_path):
+    task = simulate(tmp_path / "cohort", subjects=1, minutes=0.2)
+    assert inspect(task)["summary"]["simulated"] is True
+    assert inspect([task, write_edf(tmp_path / "a.edf", 0)])["summary"]["simulated"] is False
 
 
 def test_the_cohort_has_two_montages_and_even_classes(cohort):

@@ -1,14 +1,17 @@
 """Signals as text, from spreadsheets and from headsets."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
-from recordings.writers import NAMES, PLAIN, largest_error, onsets, read, spans, write_table
+from recordings.writers import NAMES, PLAIN, Signal, largest_error, onsets, read, spans, write_table
 
 from evenband import EvenbandError
 from evenband.recordings.formats import is_recording
 
 UNIX = 1.7e9 + np.arange(5000) / 250
+DATES = pd.to_datetime(UNIX, unit="s").round("ms")
 
 
 @pytest.fixture
@@ -32,6 +35,9 @@ def saved(path, frame, above="", **how):
         pytest.param(lambda text: text.upper().replace(",", " , "), id="case and spaces"),
         pytest.param(lambda text: text.replace(",", "  "), id="no separator"),
         pytest.param(lambda text: text.replace("\n", ",\n"), id="trailing separator"),
+        pytest.param(lambda text: text.replace("marker\n", "marker\ns,-,-,-,-\n"), id="units"),
+        pytest.param(lambda text: text.replace("\n0.0,", "\n,"), id="a time is missing"),
+        pytest.param(lambda text: text + "Total,9e4,9e4,9e4,4\n", id="totals"),
         pytest.param(lambda text: text.replace("-", "−"), id="typographic minus"),
         pytest.param(lambda text: text.replace("\n10.0,", "\n# a sneeze\n10.0,"), id="remark"),
     ],
@@ -49,6 +55,8 @@ def test_a_table_as_people_save_it_equals_the_clean_one(path, change):
     ("change", "message"),
     [
         (lambda text: text.replace(".", ","), "semicolons"),
+        (lambda text: re.sub(r",-([\d.]+)", r",(\1)", text), r"holds '\(.*plain numbers"),
+        (lambda text: re.sub(r"(?m)^([\d.]+),[^,]+", r'\1,"1,234"', text), "holds '1,234'"),
         (
             lambda text: text.replace("\n10.0,", "\n10.0,about "),
             "'Fp1' holds 'about .* sample 2501",
@@ -61,12 +69,20 @@ def test_an_ambiguous_table_is_refused(path, change, message):
         read(path)
 
 
-@pytest.mark.parametrize("clock", [UNIX, 1e3 * UNIX, pd.to_datetime(UNIX, unit="s").round("ms")])
+@pytest.mark.parametrize("clock", [UNIX, 1e3 * UNIX, DATES, DATES.strftime("%d/%m/%Y %X.%f")])
 def test_the_clock_gives_the_rate_and_shows_lost_rows(path, clock):
     recording, values = read(saved(path, PLAIN.frame().assign(time=clock).drop(range(2500, 2700))))
     assert (recording.native_sfreq, spans(recording)) == (250, [(0, 10), (10.8, 20)])
     assert onsets(recording)[-1] == (15, "1")
     assert largest_error(recording, values) < 0.3
+
+
+def test_a_workbook_with_notes_and_a_rounded_clock(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"notes": ["eyes open"]}).to_excel(book, sheet_name="notes")
+        Signal(sfreq=128, seconds=2, events=()).frame().round(3).to_excel(book, index=False)
+    recording, _ = read(tmp_path / "a.xlsx")
+    assert (recording.ch_names, recording.native_sfreq) == (list(NAMES), 128)
 
 
 def test_a_jittery_clock_is_no_gap(path):

@@ -198,7 +198,16 @@ def test_an_event_table_named_by_the_task(tmp_path, name, text):
     assert not is_recording(tmp_path / name)
 
 
-def test_onsets_in_samples_are_noticed(tmp_path):
-    (tmp_path / "events.csv").write_text("onset,label\n500,a\n2400,b\n")
+def test_a_thousand_is_not_taken_for_a_decimal(tmp_path):
+    (tmp_path / "events.tsv").write_text("onset\tlabel\n2.5\ta\n1,200\tb\n")
+    with pytest.raises(EvenbandError, match="'1,200' as a time"):
+        read(write_edf(tmp_path / "a.edf"), events="events.tsv")
+
+
+def test_onsets_that_are_missing_or_in_samples_are_noticed(tmp_path):
+    (tmp_path / "events.csv").write_text("onset,label\n500,a\n,a\n2400,b\n")
     recording, _ = read(write_edf(tmp_path / "a.edf", SILENT), events="events.csv")
-    assert recording.notes == ["2 of its 2 events lie after its end"]
+    assert recording.notes == [
+        "1 of its 3 events have no onset",
+        "2 of its 2 events lie after its end",
+    ]

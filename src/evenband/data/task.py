@@ -1,6 +1,5 @@
 """The task: which files, how to read them, and how to label, window and split them."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,6 +10,7 @@ from evenband.data.names import match_names, name_key
 from evenband.data.patterns import compile_pattern
 from evenband.errors import EvenbandError, validated
 from evenband.recordings.options import ReadOptions
+from evenband.storage import read_toml
 
 __all__ = ["SplitLists", "Task", "match_names", "name_key", "read_task_keys"]
 
@@ -132,17 +132,7 @@ class Task(ReadOptions):
 
 def read_task_keys(path: Path) -> dict[str, Any]:
     """The keys of a task file, checked, with its paths made absolute."""
-    try:
-        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise EvenbandError(f"{path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise EvenbandError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise EvenbandError(
-            f'{path} is not valid TOML: {error}. Write a line like key = "value" for each key, '
-            "with / in paths."
-        ) from None
+    keys = read_toml(path)
     validated(Task, keys, path)
     if "data" not in keys:
         raise EvenbandError(f'{path} names no recordings. Add a line like data = "folder".')

@@ -104,7 +104,7 @@ def _describe_channels(source: Source, sidecar: Path) -> None:
         # BIDS lists channels in the file's order, and its names prevail over the file's.
         taken = {id(row) for row in matched}
         for index, row in enumerate(rows):
-            if matched[index] is None and id(row) not in taken:
+            if matched[index] is None and row["name"] and id(row) not in taken:
                 matched[index], source.channels[index].name = row, row["name"]
     if unlisted := [c.name for c, row in zip(source.channels, matched, strict=True) if not row]:
         source.notes.append(f"{sidecar.name} does not list {', '.join(unlisted)}")

@@ -1,5 +1,6 @@
 """A recording's events, from wherever they are kept, each counted once."""
 
+import math
 import re
 from collections import defaultdict
 from itertools import pairwise
@@ -94,6 +95,9 @@ def gather_events(
     else:
         events = _merged(own, _trigger_events(source), tolerance=1.5 / sfreq)
     end = max(map(source.duration, source.channels))
+    if untimed := sum(math.isnan(event.onset) for event in events):
+        source.notes.append(f"{untimed} of its {len(events)} events have no onset")
+        events = [event for event in events if not math.isnan(event.onset)]
     if late := sum(event.onset > end for event in events):
         source.notes.append(f"{late} of its {len(events)} events lie after its end")
     return sorted({*events, *damage})
@@ -189,14 +193,14 @@ def _read_event_table(file: Path, column: str | None) -> list[Event]:
         )
 
     def seconds(cell: str) -> float | None:
-        if number(cell) is None and not tables.is_missing(cell):
-            raise EvenbandError(f"{file.name} gives {cell!r} as a time. Write it in seconds.")
+        if "," in cell or (number(cell) is None and not tables.is_missing(cell)):
+            raise EvenbandError(f"{file.name} gives {cell!r} as a time. Write plain seconds.")
         return number(cell)
 
     events = []
     for row in table.to_dict("records"):
         if (onset := seconds(row[onsets])) is None:
-            continue
+            onset = math.nan
         duration = seconds(row.get(durations, ""))
         if duration is None and (end := seconds(row.get(ends, ""))) is not None:
             duration = end - onset

@@ -1,6 +1,7 @@
 """What every reader gives: a file's channels, its clock, and a way to read a few samples."""
 
 import re
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -124,7 +125,8 @@ def matrix_reader(
 
 
 def event_name(text: str) -> str:
-    """The code `1`, which passed through a float, is still `1`."""
+    """One spelling for what looks the same, and `1` for a code that has become `1.0`."""
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 

@@ -23,6 +23,7 @@ _SEPARATORS = ("\t", ";", ",", "|")  # a comma may be a decimal mark, so it lose
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-", "inf", "-inf", "+inf")
 _COMMENT_MARKS = ("#", "%", "//")
 _DECIMAL_COMMA = re.compile(r"[-+−]?\d*,\d+(?:[eE][-+]?\d+)?")
+_DECIMAL_POINT = re.compile(r"[-+−]?[\d,]*\.\d+")
 _GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -96,7 +97,9 @@ def read_text(path: Path, limit: int = -1) -> str:
     with path.open(encoding=ENCODING, errors=ON_BAD_BYTES) as file:
         text = file.read(limit)
     if "\0" in text[:1000]:
-        raise EvenbandError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
+        raise EvenbandError(
+            f"{path} holds NUL bytes, so it is not plain UTF-8 text. Save it as 'CSV UTF-8'."
+        )
     return text.rpartition("\n")[0] if len(text) == limit else text
 
 
@@ -124,10 +127,11 @@ def split_rows(text: str, separator: str) -> list[Row]:
 
 
 def has_decimal_commas(cells: Iterable[str], separator: str | None) -> bool:
-    """Between commas, a quoted `1,234` is a thousand unless another cell shows otherwise."""
+    """Between commas or beside `5.6`, `1,234` is a thousand unless another cell shows otherwise."""
+    cells = list(cells)
+    may_group = separator == "," or any(_DECIMAL_POINT.fullmatch(cell) for cell in cells)
     return any(
-        _DECIMAL_COMMA.fullmatch(cell)
-        and not (separator == "," and _GROUPED_THOUSANDS.fullmatch(cell))
+        _DECIMAL_COMMA.fullmatch(cell) and not (may_group and _GROUPED_THOUSANDS.fullmatch(cell))
         for cell in cells
     )
 

@@ -25,7 +25,7 @@ def is_time_column(name: str) -> bool:
 
 
 def as_numbers(cells: "pd.Series", decimal: str) -> np.ndarray:
-    """Numbers as they are, and ISO dates as seconds; NaN for anything else."""
+    """Numbers as they are, and dates as seconds; NaN for anything else."""
     import pandas as pd
 
     if cells.dtype.kind in "fiu":
@@ -35,6 +35,9 @@ def as_numbers(cells: "pd.Series", decimal: str) -> np.ndarray:
     if numbers.isna().all():
         dates = pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True)
         numbers = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    if numbers.isna().all():  # the order of day and month is unknown, but the time of day will do
+        of_day = text.str.extract(r"(\d+:\d\d:\d\d(?:[.,]\d+)?)")[0].str.replace(",", ".")
+        numbers = _UNIX_SECONDS[0] + pd.to_timedelta(of_day, errors="coerce").dt.total_seconds()
     return numbers.to_numpy(np.float64)
 
 
@@ -94,19 +97,24 @@ def _step(times: np.ndarray) -> float:
     span = int(np.clip(len(times) // 10, 1, 2000))
     steps = (times[span:] - times[:-span]) / span
     step = float(np.median(steps))
-    if np.median(np.diff(times)) < step / 2:
-        # Rows arrived in packets, so a span covers one packet more or fewer: only the mean is true.
-        usual = steps[np.abs(steps - step) <= step * _LARGEST_PACKET_ROWS / span]
-        step = float(usual.mean()) if len(usual) else step
-    return step
+    # Rounding or packets make a span a little longer or shorter, so only the mean is true.
+    slack = _LARGEST_PACKET_ROWS if np.median(np.diff(times)) < step / 2 else 0.5
+    usual = steps[np.abs(steps - step) <= step * slack / span]
+    return float(usual.mean()) if len(usual) else step
 
 
 def _in_seconds(times: np.ndarray, name: str, stated: float | None) -> np.ndarray | None:
     known = np.flatnonzero(np.isfinite(times))
     if len(known) < max(2, 0.9 * len(times)):
         return None
-    is_date = _UNIX_SECONDS[0] < times[known[0]] < _UNIX_SECONDS[1]
-    times = np.interp(np.arange(len(times)), known, times[known] - times[known[0]])
+    is_date = _UNIX_SECONDS[0] <= times[known[0]] < _UNIX_SECONDS[1]
+    rows, times = np.arange(len(times)), times[known] - times[known[0]]
+    slope = times[-1] / (known[-1] - known[0])  # also carries the clock over unknown ends
+    times = (
+        times
+        if len(known) == len(rows)
+        else np.interp(rows, known, times - slope * known) + slope * rows
+    )
     step = _step(times)
     if is_date and step > 1 / _USUAL_RATES[0]:
         raise EvenbandError(

@@ -5,13 +5,14 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from evenband.electrodes import is_trigger, looks_like_eeg
+from evenband.electrodes.names import electrodes_in
 from evenband.errors import EvenbandError
 from evenband.recordings import tables
 from evenband.recordings.options import ReadOptions
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
 _HEAD_CHARACTERS = 2**17
 _CELLS_PER_CHUNK = 2**21
 _UNIT_IN_NAME = re.compile(r"[(\[]\s*([^()\[\]]+?)\s*[)\]]$")
+_TOTALS = [
+    spell(word) for word in ("Total", "Sum", "Mean") for spell in (str, str.upper, str.lower)
+]
 _PIECE_COLUMNS = ("epoch", "trial")
 _PERSON_COLUMNS = ("subject", "subject_id", "participant", "participant_id")
 _SHORTEST_STATE_SECONDS = 1.0
@@ -39,7 +43,7 @@ def is_signal_table(path: Path) -> bool:
     """Whether `path` holds samples. An empty CSV counts, so that it is reported."""
     if path.suffix.lower() in tables.EXCEL_SUFFIXES:
         try:
-            return holds_signal("".join(_sheet_as_text(path, 100)))
+            return next(_sheet_as_text(path), None) is not None
         except Exception:  # a damaged workbook fails in many ways
             return True
     text = tables.read_text(path, _HEAD_CHARACTERS // 4)
@@ -59,7 +63,12 @@ def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> S
     check_size(len(names))
     marker = _marker_column(names, options.marker)
     time = next((i for i, name in enumerate(names) if clock.is_time_column(name)), None)
-    signals = [i for i in range(len(names)) if i not in (marker, time) and layout.is_numeric(i)]
+    # An electrode's column is read whatever it holds, so that a wrong cell is named.
+    signals = [
+        index
+        for index, name in enumerate(names)
+        if index not in (marker, time) and (layout.is_numeric(index) or electrodes_in(name))
+    ]
     if not signals:
         raise EvenbandError("it has no column of samples. Check `channels` and `marker`.")
 
@@ -107,15 +116,20 @@ def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> S
     return source
 
 
-def _sheet_as_text(path: Path, n_rows: int | None = None) -> Iterator[str]:
-    """The first sheet's rows as tab-separated lines, one at a time."""
+def _sheet_as_text(path: Path) -> Iterator[str]:
+    """The rows of the first sheet that holds a signal, as tab-separated lines."""
     from openpyxl import load_workbook
 
+    def line(row: tuple[object, ...]) -> str:
+        return "\t".join("" if cell is None else " ".join(str(cell).split()) for cell in row) + "\n"
+
     with path.open("rb") as file:
-        sheet = load_workbook(file, read_only=True, data_only=True).worksheets[0]
-        for row in islice(sheet.iter_rows(values_only=True), n_rows):
-            cells = ("" if cell is None else " ".join(str(cell).split()) for cell in row)
-            yield "\t".join(cells) + "\n"
+        for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
+            lines = map(line, sheet.iter_rows(values_only=True))
+            head = list(islice(lines, 100))
+            if holds_signal("".join(head)):
+                yield from chain(head, lines)
+                return
 
 
 def _column_names(layout: Layout, given: list[str] | None) -> list[str]:
@@ -194,11 +208,13 @@ def _chunks(
             chunksize=_CELLS_PER_CHUNK // width,
         )
         for chunk in chunks:
+            if chunk[0].dtype.kind not in "fiu":
+                chunk = chunk[~chunk[0].isin(_TOTALS)]
             if all(chunk[index].dtype.kind in "fiu" for index in signals):
                 chunk = chunk[~_is_interjection(chunk, signals)]
                 yield chunk, np.ascontiguousarray(chunk[signals], np.float32)
             else:
-                yield _with_text(chunk, names, signals)
+                yield _with_text(chunk, names, signals, layout.decimal)
 
 
 def _is_interjection(chunk: "pd.DataFrame", signals: list[int]) -> "pd.Series":
@@ -216,19 +232,21 @@ def _is_interjection(chunk: "pd.DataFrame", signals: list[int]) -> "pd.Series":
 
 
 def _with_text(
-    chunk: "pd.DataFrame", names: list[str], signals: list[int]
+    chunk: "pd.DataFrame", names: list[str], signals: list[int], decimal: str
 ) -> tuple["pd.DataFrame", np.ndarray]:
     """The slow way, for rows among which are missing values, remarks or a repeated header."""
     import pandas as pd
 
     cells = chunk.astype(object).fillna("").astype(str).apply(lambda column: column.str.strip())
-    numbers = cells.replace({",": ".", "−": "-"}, regex=True).apply(pd.to_numeric, errors="coerce")
+    numbers = cells.replace({re.escape(decimal): ".", "−": "-"}, regex=True)
+    numbers = numbers.apply(pd.to_numeric, errors="coerce")
     is_value = numbers.notna() | cells.apply(
         lambda column: column.map(tables.is_missing) & (column != "")
     )
     is_blank = cells[signals] == ""
     # A row with a time and blanks is a lost sample. A row with words and no values is a remark.
     is_sample = is_value[signals].any(axis=1) | (is_blank.all(axis=1) & is_value.any(axis=1))
+    is_sample |= cells[signals].apply(lambda column: column.str.contains(r"^\W*\d")).all(axis=1)
     is_sample &= ~cells[0].str.startswith(("# ", "%"))
     wrong = (~is_value[signals] & ~is_blank)[is_sample]
     if wrong.to_numpy().any():

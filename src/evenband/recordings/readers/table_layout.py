@@ -11,6 +11,7 @@ from evenband.recordings.source import number
 from evenband.recordings.units import microvolts_per
 
 _STATED_RATE = re.compile(r"sampl\w*[\s_]*(?:rate|freq\w*)\W*(?:hz\W*)?(\d+(?:\.\d+)?)", re.I)
+_SPELLED_NUMBER = re.compile(r"[-(]?\d[\d.,\s]*[-)]?")  # `(5)` or `1,234.5`: refused when read
 _STATED_CHANNELS = re.compile(r"number of channels\W*(\d+)", re.I)
 _ABOUT_PEOPLE_OR_EVENTS = re.compile(
     r"sub(?!m)|partic|patient|file|onset|start|duration|id$|age$|name$", re.I
@@ -67,7 +68,9 @@ def find_layout(text: str) -> Layout | None:
     rows = [next(iter(tables.split_rows(line, separator)), []) for line in lines]
 
     def values_in(row: tables.Row) -> int:
-        return sum(_is_value(cell) for cell in row if cell)
+        if set(row) & {"-"} and all(number(cell) is None for cell in row):
+            return 0  # a row of units, where a dash stands for none
+        return sum(_is_value(cell) or bool(_SPELLED_NUMBER.fullmatch(cell)) for cell in row if cell)
 
     counts = [values_in(row) for row in rows]
     later = [count for count, row in zip(counts, rows, strict=True) if any(row)]
@@ -108,8 +111,9 @@ def _header(above: list[tables.Row], n_values: int) -> tuple[list[str] | None, l
         if row[:1] in (["#"], ["%"]) and len(row) > n_values + 1:
             row = row[1:]
         named = [cell for cell in row if cell]
-        if sum(bool(microvolts_per(cell.strip("()[]"))) for cell in named) > len(named) / 2:
-            units = [cell.strip("()[]") for cell in row]
+        bare = [cell.strip("()[]") for cell in row]
+        if sum(cell == "-" or bool(microvolts_per(cell)) for cell in bare) > len(named) / 2:
+            units = bare
         elif not _counts_columns(row) and (
             len(named) >= max(1, 0.75 * n_values - 0.5) or sum(map(looks_like_eeg, named)) >= 2
         ):
