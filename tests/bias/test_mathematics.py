@@ -57,6 +57,7 @@ def test_losses_are_clipped_for_the_metrics_and_reported_raw():
         ([0.4, 0.4, 0.4], 0.1, "even"),
         ([0.3, 0.9, 0.3], 0.1, "uneven"),
         ([0.9, 0.95, 1.0], 0.0, "little"),
+        ([0.78, 0.9, 0.96], 0.0, "little"),
         ([0.15, 0.18, 0.25], 1.5, "unclear"),
     ],
 )

@@ -118,7 +118,8 @@ class Auditing:
         entries = []
         for encoder, traits in model.candidates(context):
             name = ", ".join([model.name, *(f"{key} {value}" for key, value in traits.items())])
-            path = folder and folder / _FINISHED / f"{digest([name, model.identity()])}.json"
+            key = digest([name, self.settings.model_dump(mode="json")])
+            path = folder and folder / _FINISHED / f"{key}.json"
             if path and path.exists():
                 entries.append(read_json(path))
                 continue

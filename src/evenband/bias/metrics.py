@@ -115,15 +115,17 @@ def _verdict(result: dict[str, Any], bands: Sequence[Band]) -> tuple[str | None,
             return "unclear", f"May favour {side} frequencies, but the data leaves doubt: {shares}."
         return side, f"Favours {side} frequencies: {shares}."
     best, worst = (choose(bands, key=recovered.__getitem__) for choose in (max, min))
-    if 1 - recovered[best] > 1 / EVEN:  # too little for any ratio of losses to show a bias
-        return "little", f"Keeps little of any band: {shares}."
+    # Losses near 1 have a ratio near 1, however unequal the little that is recovered.
+    less, more = sorted([share(LOW), share(HIGH)])
+    if 1 - recovered[best] > 1 / EVEN or 2 * less < more:
+        return "little", f"Keeps too little for B_low to mean much: {shares}."
     if 1 + result["i_freq"] / 100 > EVEN:
         return "uneven", (
             f"Uneven, but towards neither end: {recovered[best]:.0%} of the variance is recovered "
             f"at {best.name} Hz and {recovered[worst]:.0%} at {worst.name} Hz."
         )
     if not 1 / EVEN <= 1 + least / 100 <= 1 + most / 100 <= EVEN:
-        return "unclear", f"No bias shows, but the data leaves doubt: {shares}."
+        return "unclear", f"Neither clearly even nor clearly biased: {shares}."
     return "even", f"Even across the bands: {shares}."
 
 

@@ -104,7 +104,7 @@ def comparison(entries: Sequence[Entry], ci_over: str = "group") -> list[Block]:
     remarks = [
         f"{entry['model']}: {remark}" for entry in entries for remark in entry["remarks"]
     ] + [
-        f"{entry['model']}: out of band at {', '.join(map(str, entry['out_of_band']))} Hz."
+        f"{entry['model']}: Out of band at {', '.join(map(str, entry['out_of_band']))} Hz."
         for entry in entries
         if entry["out_of_band"]
     ]
