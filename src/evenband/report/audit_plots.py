@@ -166,7 +166,7 @@ def pretraining(everyone: Sequence[Audited]) -> list[Block]:
         "evenly; one that stays near 1 is not being learned."
     )
     examples = [
-        Group(name, predicted_against_true(runs[0]["example"]).blocks)  # type: ignore[union-attr]
+        Group(name, predicted_against_true(runs[0]["example"]).blocks)
         for name, runs in trained[:_MOST_COLUMNS]
         if runs[0]["example"]
     ]
