@@ -97,9 +97,15 @@ def test_a_recipe_is_pretrained_on_the_training_epochs_alone(w, monkeypatch):
         return run(self, *arguments)
 
     monkeypatch.setattr(Pretraining, "run", watched)
-    classifier = EEGClassifier("fame-tiny", steps=2, config=SMALL, **READY)
+    classifier = EEGClassifier("fame-tiny", n_steps=2, config=SMALL, **READY)
     classifier.fit(w.X[:16], w.y[:16], w.subjects[:16]).predict(w.X[16:])
     assert sorted(x.tobytes() for x in seen) == sorted(x.tobytes() for x in w.X[:16])
+
+
+def test_epochs_under_a_second_take_a_shorter_patch(w):
+    config = {"encoder": SMALL["encoder"] | {"patch": 0.25}}
+    embedder = EEGEmbedder("fame-tiny", n_steps=1, config=config, **READY)
+    assert embedder.fit_transform(w.X[..., :160]).shape == (24, 16)
 
 
 def test_the_embedder_agrees_with_embed(study, checkpoint, w):
@@ -116,6 +122,36 @@ def test_a_channel_of_nan_is_a_missing_channel(decoder, w):
         alone = EEGClassifier.from_decoder(decoder, **READY | {"ch_names": CHANNELS[:count]})
         assert np.allclose(mixed[rows], alone.predict_proba(X[rows, :count]), atol=1e-5)
     assert EEGClassifier("spectrum", **READY).fit(X, w.y).score(X, w.y) == 1
+
+
+def test_a_decoder_lends_its_encoder_only_with_its_preprocessing(averaged, w):
+    assert clone(EEGClassifier.from_decoder(averaged, **READY)).fit(w.X, w.y).score(w.X, w.y) == 1
+    with pytest.raises(EvenbandError, match=r"fitted with band=\[2"):
+        EEGEmbedder(averaged, **READY).fit(w.X)
+
+
+@pytest.mark.filterwarnings("ignore")  # MOABB's own
+def test_a_moabb_evaluation(tmp_path, monkeypatch):
+    for name in ("_MNE_FAKE_HOME_DIR", "MNE_DATA"):  # MOABB writes to MNE's configuration
+        monkeypatch.setenv(name, str(tmp_path))
+    pytest.importorskip("moabb")
+    from moabb.datasets.fake import FakeDataset
+    from moabb.evaluations import CrossSubjectEvaluation
+    from moabb.paradigms import LeftRightImagery
+
+    sizes = {"n_subjects": 2, "n_sessions": 1, "n_runs": 1, "n_events": 12, "duration": 60}
+    evaluation = CrossSubjectEvaluation(
+        paradigm=LeftRightImagery(),
+        datasets=[FakeDataset(["left_hand", "right_hand"], **sizes)],
+        return_epochs=True,
+        hdf5_path=str(tmp_path),
+    )
+    pipelines = {
+        "classifier": EEGClassifier("fame-tiny", n_steps=1, config=SMALL),
+        "embedder": make_pipeline(EEGEmbedder("riemann"), LogisticRegression()),
+    }
+    scores = evaluation.process(pipelines).groupby("pipeline", observed=True)["score"]
+    assert scores.count().to_dict() == {"classifier": 2, "embedder": 2}
 
 
 HUM = 40 * np.sin(2 * np.pi * 50 * np.arange(400) / 200 + 1)

@@ -35,13 +35,14 @@ def test_a_decoder_agrees_with_predict(study, tmp_path, request, name, keys):
     assert b".py" not in out.read_bytes()
 
 
-def test_an_encoder_takes_the_channels_and_window_asked_for(checkpoint, tmp_path):
-    names = ["Cz", "T3", "O1"]
-    out = evenband.export(checkpoint, out=tmp_path / "x.onnx", ch_names=names, window=2.5)
+@pytest.mark.parametrize("recipe", [None, "random:brainpro-tiny"])
+def test_an_encoder_takes_the_channels_and_window_asked_for(checkpoint, tmp_path, recipe):
+    model, names = recipe or checkpoint, ["Cz", "T3", "O1"]
+    out = evenband.export(model, out=tmp_path / "x.onnx", ch_names=names, window=2.5)
     session, metadata = opened(out)
     assert metadata["ch_names"] == ["Cz", "T7", "O1"]
     signal = np.random.default_rng(0).normal(0, 20, (5, 3, 500)).astype(np.float32)
-    expected = evenband.load(checkpoint)(torch.tensor(signal), names).detach()
+    expected = evenband.load(model)(torch.tensor(signal), names).detach()
     assert np.allclose(session.run(["tokens"], {"signal": signal})[0], expected, atol=1e-4)
 
 

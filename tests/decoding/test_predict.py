@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import mne
 import numpy as np
@@ -42,7 +43,9 @@ def test_each_file_gets_its_own_windows_and_none_is_lost(decoder, tmp_path, caps
     assert set(files["seven.edf"]["missing_channels"]) == {"Oz"}
     assert np.allclose(rows[P].sum(axis=1), 1)
     assert rows.attrs["refused"].keys() == {"two.edf", "short.edf"}
-    assert "two.edf lacks 6 of the model's 8 channels: Pz, Cz" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "two.edf lacks 6 of the model's 8 channels: Pz, Cz" in said
+    assert "None of the decoder's events (1, 2) is in free.edf" in said
     with pytest.raises(EvenbandError, match=r"two\.edf lacks 6"):
         evenband.predict(tmp_path / "two.edf", decoder)
 
@@ -148,6 +151,19 @@ def test_only_the_same_call_may_find_its_file(study, decoder, averaged, tmp_path
     out.write_text("edited since")
     with pytest.raises(EvenbandError, match="--overwrite"):
         evenband.predict(study, averaged, out=out)
+
+
+def test_a_decoder_from_the_hub_needs_only_the_files_asked_for(
+    study, decoder, tmp_path, monkeypatch
+):
+    def download(repository, files, revision):
+        assert (repository, revision) == ("lab/flicker", "v1")
+        for path in filter(Path.exists, (decoder / name for name in files)):
+            shutil.copy(path, tmp_path)
+        return tmp_path
+
+    monkeypatch.setattr("evenband.api.loading.download", download)
+    assert evenband.predict(study, "hf:lab/flicker@v1").equals(evenband.predict(study, decoder))
 
 
 def test_mistakes_are_named(study, checkpoint, decoder, tmp_path):

@@ -51,8 +51,8 @@ class _Estimator(BaseEstimator):
     unit: str | float | None
     preprocess: Preprocess
     process: str
-    steps: int | None
-    epochs: float | None
+    n_steps: int | None  # an estimator with `steps` is taken for a pipeline, as by MOABB
+    n_epochs: float | None
     batch_size: int | None
     seed: int
     device: str
@@ -70,7 +70,7 @@ class _Estimator(BaseEstimator):
             setattr(self, name, arguments[name])
 
     def _job(self, **flags: Any) -> Job:
-        training = training_flags(self.steps, self.epochs, self.batch_size)
+        training = training_flags(self.n_steps, self.n_epochs, self.batch_size)
         return Job.make(
             self.seed, self.device, self.precision, self.config, training=training, **flags
         )
@@ -78,7 +78,18 @@ class _Estimator(BaseEstimator):
     def _model(self, job: Job) -> Model:
         """A decoder lends its encoder. A caller's module is copied, as it is moved and set up."""
         decoder = find_decoder(self.model)
-        return resolve_model(copy.deepcopy(decoder.encoder if decoder else self.model), job)
+        if decoder is None:
+            return resolve_model(copy.deepcopy(self.model), job)
+        own = self._training_task().model_dump(mode="json")
+        for key in ("band", "reference"):
+            if own[key] != (fitted := decoder.intake.task[key]):
+                raise EvenbandError(
+                    f"This decoder was fitted with {key}={fitted!r}. Give that too."
+                )
+        return resolve_model(copy.deepcopy(decoder.encoder), job)
+
+    def _training_task(self) -> Task:
+        return self._task({key: getattr(self, key) for key in _PREPROCESSING})
 
     def _task(self, preprocessing: dict[str, Any]) -> Task:
         keys = preprocessing | {"unit": self.unit, "process": self.process}
@@ -86,7 +97,7 @@ class _Estimator(BaseEstimator):
 
     def _training_data(self, X: Any, **columns: Any) -> tuple[Windows, Corpus, Intake]:
         """The windows under the `reject` limit. `columns` have a value for each epoch."""
-        task = self._task({key: getattr(self, key) for key in _PREPROCESSING})
+        task = self._training_task()
         windows = as_windows(read_epochs(X, self.sfreq, self.ch_names), task, self.preprocess)
         table = windows.table.assign(subject="0")
         for name, codes in columns.items():
@@ -107,8 +118,8 @@ class _Estimator(BaseEstimator):
         intake = Intake.of(windows, keys | {"window": windows.n_times / SFREQ})
         return windows, as_corpus(windows, task), intake
 
-    def _new_windows(self, X: Any, intake: Intake, n_times: int | None) -> Windows:
-        """Prepared as the training data was. `n_times` is the length they must have, if any."""
+    def _new_windows(self, X: Any, intake: Intake, n_times: int) -> Windows:
+        """Prepared as the training data was, which was `n_times` long."""
         epochs = read_epochs(X, self.sfreq, self.ch_names)
         task = self._task({key: intake.task[key] for key in _PREPROCESSING})
         windows = as_windows(epochs, task, self.preprocess)
@@ -119,8 +130,6 @@ class _Estimator(BaseEstimator):
             is_fitted_cap = any(set(cap) <= set(montage.ch_names) for cap in intake.caps)
             if not is_fitted_cap:
                 say(f"Going on without {listed(missing(intake.usual, montage.ch_names), 64)}.")
-        if n_times is None:
-            return windows
         # MNE's epochs include their last instant, and so are one sample longer.
         if not 0 <= windows.n_times - n_times <= np.ceil(SFREQ / epochs.sfreq):
             raise EvenbandError(
@@ -148,7 +157,7 @@ class EEGClassifier(ClassifierMixin, _Estimator):
     Epochs are in volts. Arrays are in microvolts unless `unit` says otherwise, and need `sfreq`;
     `ch_names` names their channels. `preprocess="auto"` filters everything but arrays at 200 Hz,
     which it takes to be from `load_windows`. A recipe is pretrained on the X given to `fit`.
-    The other parameters are those of `evenband.fit`.
+    `n_steps` and `n_epochs` set that pretraining's length. The rest is as for `evenband.fit`.
     """
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
@@ -171,8 +180,8 @@ class EEGClassifier(ClassifierMixin, _Estimator):
         reference: str | Sequence[str] | None = None,
         reject: float = _DEFAULT.reject,
         process: str = "other",
-        steps: int | None = None,
-        epochs: float | None = None,
+        n_steps: int | None = None,
+        n_epochs: float | None = None,
         batch_size: int | None = None,
         seed: int = 0,
         device: str = "auto",
@@ -253,8 +262,8 @@ class EEGEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
         reference: str | Sequence[str] | None = None,
         reject: float = _DEFAULT.reject,
         process: str = "other",
-        steps: int | None = None,
-        epochs: float | None = None,
+        n_steps: int | None = None,
+        n_epochs: float | None = None,
         batch_size: int | None = None,
         seed: int = 0,
         device: str = "auto",
@@ -276,14 +285,12 @@ class EEGEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
         if encoder.needs_fit and not encoder.trained_on:
             embedder.encoder = encoder.fit(windows)
         self._n_features_out = embedder.features(windows[np.arange(1)], job.runtime).shape[1]
-        # A mean of tokens has the same width for any length.
-        self._n_times = None if self.pooling == "mean" else windows.n_times
-        self.embedder_ = embedder.cpu()
+        self.embedder_, self.n_times_ = embedder.cpu(), windows.n_times
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        windows = self._new_windows(X, self.embedder_.intake, self._n_times)
+        windows = self._new_windows(X, self.embedder_.intake, self.n_times_)
         return self.embedder_.features(windows, self._runtime())
 
 

@@ -83,6 +83,10 @@ def windows_for(intake: Intake, corpus: Corpus) -> tuple[Windows, dict[str, str]
     for problem in problems:
         say(f"No rows: {problem}")
     table = windows.table
+    if corpus.task.uses_events and (uncued := table["label"].isna()).any():
+        events = f" ({listed(corpus.task.classes)})" if corpus.task.classes else ""
+        files = listed(table["recording"][uncued].unique(), 3)
+        say(f"None of the decoder's events{events} is in {files}, so windows lie end to end.")
     narrow = table[table["bandwidth"] < _NOTICEABLY_NARROWER * intake.bandwidth]
     if len(narrow):
         say(
