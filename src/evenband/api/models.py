@@ -99,6 +99,11 @@ def _stored(name: str, folder: Path) -> Stored:
             f"{name} is a decoder, but this command takes an encoder. Apply it with `evenband "
             f"predict DATA --model {name}`, or give the model that it was fitted with."
         )
+    if (folder / CONFIG).is_file() and b"braindecode_version" in (folder / CONFIG).read_bytes():
+        raise EvenbandError(
+            f"{name} was saved by braindecode. Name its class too, as in "
+            f"braindecode:CBraMod:{name.removeprefix('hf:')}."
+        )
     if name and folder.is_dir():
         return Stored(name, Checkpoint(folder))
     names = [*BASELINES, *RECIPES, *(f"random:{recipe}" for recipe in RECIPES)]
@@ -117,11 +122,23 @@ def _check_encoder_table(models: Sequence[Model], job: Job) -> None:
     known = {short_name(name) for name in (*ENCODERS, *RECIPES, *(m.name for m in models))}
     for name in addressed(table):
         # One file may serve several commands, so a table need not be for a model of this one.
-        if short_name(name) not in known and ":" not in name and not Path(name).is_dir():
+        if (
+            short_name(name) not in known
+            and ":" not in name
+            and not Path(name).expanduser().is_dir()
+        ):
             raise EvenbandError(
                 f"[encoder.{name}] names no model.{_suggestion(name, sorted(known))} Use a class, "
                 "a recipe, or a MODEL string in quotes."
             )
+    for model in models:
+        if isinstance(model, Stored):
+            kind = ENCODERS.get(model.checkpoint.config["encoder"]["kind"], Encoder)
+            if fixed := encoder_table(addressed(table), model.name).keys() - kind.downstream_keys:
+                raise EvenbandError(
+                    f"`{min(fixed)}` of {model.name} was fixed by its pretraining. Remove it from "
+                    "[encoder]; to read another layer, use `layers` in [select]."
+                )
     classes = {m.adapter.class_name() for m in models if isinstance(m, outside.Outside)}
     has_recipe = any(isinstance(model, ToPretrain | Untrained) for model in models)
     if classes and len(classes) + has_recipe > 1 and (plain := encoder_table(table)):

@@ -1,5 +1,6 @@
 """What the adapters share: settings, the way from microvolts to a network, and its tokens back."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -170,10 +171,14 @@ class Adapter(Encoder):
         places = {row: place for place, row in enumerate(rows)}
         return grid[:, [places.get(row, len(rows)) for row in range(len(montage.ch_names))]]
 
+    @property
+    def layer(self) -> int | None:
+        return self.settings.layer or self.depth or None
+
     def at_layer(self, layer: int) -> Self:
         self._check_layer(layer)
-        view = object.__new__(type(self))
-        vars(view).update(vars(self), settings=self.settings.model_copy(update={"layer": layer}))
+        view = copy.copy(self)
+        view.settings = self.settings.model_copy(update={"layer": layer})
         return view
 
     def remarks(self, montage: Montage) -> list[str]:
@@ -181,10 +186,15 @@ class Adapter(Encoder):
         left_out = f"Left out, as {self.class_name()} takes {self.takes}: {', '.join(unused)}."
         return [*self.origin, left_out] if unused else list(self.origin)
 
+    def __copy__(self) -> Self:
+        view = object.__new__(type(self))
+        vars(view).update(vars(self))
+        return view
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickled and copied by its settings and tensors: torch pickles no constrained layer."""
+        """By its settings and tensors, as torch cannot pickle a constrained layer."""
         parts = (type(self), self.settings, self.state_dict(), self.training)
-        return _rebuilt, parts, {"origin": self.origin}
+        return _rebuilt, parts, {"origin": self.origin, "trained_on": self.trained_on}
 
     def _usable_or_refused(self, montage: Montage) -> list[int]:
         if rows := self.usable(montage):
