@@ -1,6 +1,5 @@
 """A result that is a single file: the same call may run again, and any other needs `overwrite`."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from evenband.api.job import PathLike
 from evenband.data.corpus import Corpus
 from evenband.data.store import cache_folder, file_states
 from evenband.errors import EvenbandError
+from evenband.models.outside.weights import Weights
 from evenband.storage import claim_file, digest, write_text
 from evenband.version import __version__
 
@@ -70,7 +70,4 @@ class ResultFile:
 
 
 def weights_digest(module: torch.nn.Module) -> str:
-    seen = hashlib.sha256()
-    for tensor in module.state_dict().values():
-        seen.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy())
-    return seen.hexdigest()[:24]
+    return Weights(type(module).__name__, module.state_dict(), {}).digest()
