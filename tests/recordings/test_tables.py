@@ -85,6 +85,17 @@ def test_a_workbook_with_notes_and_a_rounded_clock(tmp_path):
     assert (recording.ch_names, recording.native_sfreq) == (list(NAMES), 128)
 
 
+def test_missing_first_rows_keep_their_time(path):
+    recording, _ = read(write_table(path, Signal(changes={(0, 0.4): np.nan})))
+    assert (spans(recording), onsets(recording)[0]) == ([(0.4, 20)], (2, "1"))
+
+
+def test_a_row_for_each_channel_is_explained(path):
+    PLAIN.frame().T.to_csv(path, header=False)
+    with pytest.raises(EvenbandError, match="a row for each sample"):
+        read(path, sfreq=250)
+
+
 def test_a_jittery_clock_is_no_gap(path):
     packets = UNIX[np.arange(5000) // 12 * 12] + np.random.default_rng(0).uniform(0, 1e-4, 5000)
     recording, _ = read(saved(path, PLAIN.frame().assign(time=packets)))

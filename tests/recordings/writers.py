@@ -1,6 +1,7 @@
 """One small recording in every format, and a way to read it back."""
 
 import struct
+import tempfile
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -68,8 +69,6 @@ PLAIN = Signal()
 
 def read(source, **options):
     """The description of `source`, with its `(n_channels, n_times)` microvolts."""
-    import tempfile
-
     with tempfile.TemporaryDirectory() as folder:
         recording = preprocess(source, ReadOptions(**options), Path(folder, "signal.npy"))
         return recording, np.load(Path(folder, "signal.npy")).T

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from evenband.electrodes import (
     Position,
@@ -153,11 +154,13 @@ def _placed_by(montage: str | None) -> dict[str, Position]:
     return {_place_key(name): at for name, at in read_montage(montage).items()} if montage else {}
 
 
+@lru_cache(maxsize=4096)
 def _place_key(name: str) -> str:
     """`EEG 001` is `E1` on a geodesic net, and `1` or `EEG001` on other numbered caps."""
     return re.sub(r"^(?:eeg|e)?0*(?=\d+$)", "", _key(name))
 
 
+@lru_cache(maxsize=4096)
 def _key(name: str) -> str:
     return "-".join(electrodes_in(name)).casefold() or bare_name(name).casefold()
 

@@ -20,7 +20,7 @@ from evenband.recordings.readers import clock
 from evenband.recordings.readers.arrays import numbered_names
 from evenband.recordings.readers.table_layout import Layout, find_layout, holds_signal
 from evenband.recordings.recording import Event
-from evenband.recordings.source import Channel, Source, check_size, matrix_reader, number
+from evenband.recordings.source import MAX_CHANNELS, Channel, Source, matrix_reader, number
 from evenband.recordings.units import microvolts_per
 
 if TYPE_CHECKING:
@@ -60,7 +60,11 @@ def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> S
     if layout is None:
         raise EvenbandError("it has no rows of numbers. A signal needs a row for each sample.")
     names = _column_names(layout, options.channels)
-    check_size(len(names))
+    if len(names) > MAX_CHANNELS:
+        raise EvenbandError(
+            f"it has {len(names):,} columns. Save it with a row for each sample and a column for "
+            "each channel."
+        )
     marker = _marker_column(names, options.marker)
     time = next((i for i, name in enumerate(names) if clock.is_time_column(name)), None)
     # An electrode's column is read whatever it holds, so that a wrong cell is named.

@@ -80,6 +80,14 @@ def find_layout(text: str) -> Layout | None:
     first = next(at for at, count in enumerate(counts) if count > usual / 2)
     if _counts_columns(rows[first]):
         first += 1  # pandas' header for a bare array
+    else:
+        while (
+            first
+            and rows[first - 1]
+            and len(rows[first - 1]) == len(rows[first])
+            and _is_lost(rows[first - 1])
+        ):
+            first -= 1
     body = [row for row in rows[first:] if any(row)]
     if not body:
         return None
@@ -97,6 +105,11 @@ def find_layout(text: str) -> Layout | None:
         float(rate[1]) if rate else None,
         int(count[1]) if count else None,
     )
+
+
+def _is_lost(row: tables.Row) -> bool:
+    """Whether `row` has a time or a counter, and then no words: a sample without its values."""
+    return row[0][:1].isdigit() and all(map(_is_value, row[1:])) and not _counts_columns(row)
 
 
 def _counts_columns(row: tables.Row) -> bool:
