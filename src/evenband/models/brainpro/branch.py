@@ -8,7 +8,8 @@ from torch.nn import functional as F
 
 from evenband.models.brainpro.front import FrontEnd
 from evenband.models.brainpro.settings import BrainProSettings
-from evenband.models.transformer import attend, pack
+from evenband.models.kernels import Linear, attend
+from evenband.models.transformer import pack
 
 _POSITION_STD = 0.02
 
@@ -21,8 +22,8 @@ class Layer(nn.Module):
         self.heads = settings.heads
         inner = settings.heads * settings.head_width
         self.norm = nn.LayerNorm(width)
-        self.query_key_value = nn.Linear(width, 3 * inner, bias=False)
-        self.out = nn.Linear(inner, width)
+        self.query_key_value = Linear(width, 3 * inner, bias=False)
+        self.out = Linear(inner, width)
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width),
             nn.Linear(width, settings.feed_forward),

@@ -68,7 +68,10 @@ class BrainProEncoder(Encoder):
         spans = {"aggr": _TOKENS_IN_A_RUN * self.patch, "mean": None}
         self.layout = TokenLayout(False, spans.get(settings.merge or "all", self.patch))
         self.contract = Contract(
-            scale=settings.scale, band=settings.band, channels=TEMPLATE, window=settings.window
+            scale=settings.scale,
+            band=settings.band,
+            channels=settings.channels.ch_names or TEMPLATE,
+            window=settings.window,
         )
 
     def _changed(self, **changes: Any) -> BrainProSettings:

@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 from evenband.models.brainpro.settings import NORM_GROUPS, BrainProSettings
 from evenband.models.brainpro.template import REGIONS, TEMPLATE, region_means
-from evenband.models.kernels import moved
+from evenband.models.kernels import Linear, linear, moved
 from evenband.models.spectra import n_samples
 
 _KERNELS = (15, 3, 3)
@@ -52,7 +52,7 @@ class FrontEnd(nn.Module):
         )
         self.n_filters = len(self.banks) * settings.filters
         self.filter_norm = nn.GroupNorm(len(self.banks) * NORM_GROUPS, self.n_filters)
-        self.embedding = nn.Linear(self.n_filters * self.patch * self.maps, settings.width)
+        self.embedding = Linear(self.n_filters * self.patch * self.maps, settings.width)
 
     def spatial_filters(self, slots: list[int]) -> Tensor:
         """`(n_filters, len(slots))`. Region means are linear, so both paths are one matrix."""
@@ -99,7 +99,7 @@ def _first_convolution(signal: Tensor, convolution: Any, patch: int) -> Tensor:
     n_maps, size = kernels.shape
     shifted = F.pad(kernels, (patch - 1, patch - 1)).unfold(1, patch + size - 1, 1).flip(1)
     spans = F.pad(signal, (size // 2, size // 2)).unfold(-1, patch + size - 1, patch).contiguous()
-    values = F.linear(spans, shifted.transpose(0, 1).flatten(0, 1), convolution.bias.repeat(patch))
+    values = linear(spans, shifted.transpose(0, 1).flatten(0, 1), convolution.bias.repeat(patch))
     return values.view(*signal.shape, n_maps)
 
 
