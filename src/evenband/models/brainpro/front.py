@@ -20,9 +20,9 @@ from evenband.models.spectra import n_samples
 
 _KERNELS = (15, 3, 3)
 _EPSILON = 1e-5
-# Values in one activation: of a chunk, and of a batch whose activations are kept for the backward
-# pass. A larger batch computes them again, so that its memory is that of one chunk.
-_CPU_LIMITS = (2**21, 2**23)
+# Values in one activation: of a chunk, and of the chunks that keep theirs for the backward pass.
+# The rest of a batch computes them again, so its memory here does not grow with its size.
+_CPU_LIMITS = (2**21, 2**24)
 _ACCELERATOR_LIMITS = (2**27, 2**28)
 
 
@@ -33,7 +33,7 @@ def picked(values: Tensor, places: list[int], dim: int = 0) -> Tensor:
 
 class FrontEnd(nn.Module):
     recompute = False
-    """Whether even a small batch computes its activations again for the gradient."""
+    """Whether no chunk keeps its activations for the backward pass."""
 
     def __init__(self, settings: BrainProSettings) -> None:
         super().__init__()
@@ -69,16 +69,21 @@ class FrontEnd(nn.Module):
         """`(batch, n_patches, width)` from whole patches of the channels that fill `slots`."""
         filters = self.spatial_filters(slots)
         if torch.compiler.is_exporting():
-            return self._tokens(signal, filters)
+            return F.gelu(self._embedded(signal, filters))
         per_chunk, kept = _CPU_LIMITS if signal.device.type == "cpu" else _ACCELERATOR_LIMITS
         per_window = max(len(slots), self.n_filters) * signal.shape[-1] * self.maps
-        chunks = signal.split(max(1, per_chunk // per_window))
-        if torch.is_grad_enabled() and (self.recompute or len(signal) * per_window > kept):
-            again = partial(checkpoint, self._tokens, use_reentrant=False, preserve_rng_state=False)
-            return torch.cat([again(each, filters) for each in chunks])
-        return torch.cat([self._tokens(each, filters) for each in chunks])
+        size = max(1, per_chunk // per_window)
+        n_kept = 0 if self.recompute else kept // (size * per_window)
+        again = partial(checkpoint, self._embedded, use_reentrant=False, preserve_rng_state=False)
+        embedded = [
+            (again if number >= n_kept and torch.is_grad_enabled() else self._embedded)(
+                chunk, filters
+            )
+            for number, chunk in enumerate(signal.split(size))
+        ]
+        return F.gelu(torch.cat(embedded))
 
-    def _tokens(self, signal: Tensor, filters: Tensor) -> Tensor:
+    def _embedded(self, signal: Tensor, filters: Tensor) -> Tensor:
         maps = signal
         for layer, (convolution, norm) in enumerate(
             zip(self.convolutions, self.norms, strict=True)
@@ -90,7 +95,7 @@ class FrontEnd(nn.Module):
             maps = F.gelu(_normalised(maps, norm))
         mixed = torch.bmm(filters.expand(maps.shape[0], -1, -1), maps.flatten(2))
         rows = self.filter_norm(F.gelu(mixed)).unflatten(2, (-1, self.patch * self.maps))
-        return F.gelu(self.embedding(rows.transpose(1, 2).flatten(2)))
+        return self.embedding(rows.transpose(1, 2).flatten(2))
 
 
 def _first_convolution(signal: Tensor, convolution: Any, patch: int) -> Tensor:
