@@ -11,12 +11,12 @@ from scipy import stats
 import evenband
 from evenband import EvenbandError
 from evenband.api.job import Job
-from evenband.api.models import Context
+from evenband.api.models import Context, resolve_model
 from evenband.api.suites import statistics
 from evenband.api.suites.cells import Planner
 from evenband.api.suites.pooling import Noisy, share_of
 from evenband.api.suites.suite import PretrainingData, Suite
-from evenband.api.suites.trials import fewer_labels, without_channels
+from evenband.api.suites.trials import cost, fewer_labels, without_channels
 from evenband.data.cutting import labelled_windows
 from evenband.data.opening import open_corpus
 from evenband.data.splits import make_folds
@@ -80,12 +80,20 @@ def test_a_cell_scores_as_evaluate_does_and_the_tables_agree(bench, small_cohort
     for name in ("report.html", "tables/scores.md", "tables/scores.tex"):
         assert f"{fame['balanced_accuracy']:.3f}" in (out / name).read_text(encoding="utf-8")
     assert "1 simulated task" in found["summary"][0]
-
-    # 6 channels of 4 patches; a tokenizer, four projections, two products and a feed-forward block.
-    tokens, width = 24, 16
-    in_block = tokens * 12 * width**2 + 2 * tokens**2 * width
-    assert fame["flops"] == pytest.approx(2 * (tokens * 200 * width + in_block), rel=0.01)
     assert spectrum["flops"] is None
+
+
+@pytest.mark.parametrize("seconds", [1, 20])  # large products take another kernel
+def test_flops_are_those_of_the_transformer(small_cohort, seconds):
+    windows = labelled_windows(open_corpus(small_cohort, window=seconds))
+    job = Job.make(0, "cpu", "fp32", {"window": seconds})
+    encoder = resolve_model("random:fame-tiny", job).encoder(
+        Context(job, open_corpus(small_cohort))
+    )
+    # A tokenizer; then in three of the four blocks, projections, feed-forward and attention.
+    tokens, width = 6 * seconds, 128
+    products = tokens * 200 * width + 3 * (tokens * (4 + 8) * width**2 + 2 * tokens**2 * width)
+    assert cost(encoder, windows)["flops"] == pytest.approx(2 * products, rel=0.01)
 
 
 def test_only_new_or_changed_cells_are_computed(bench, tmp_path):
@@ -254,6 +262,7 @@ def test_a_checkpoint_that_saw_the_test_subjects_is_refused_or_marked(
         bench(text)
     found = bench(f"{text}allow_overlap = true")
     assert [result["overlap"] for result in found["results"]] == [True, False]
+    assert "may be inflated: mine." in found["warnings"][-1]
     for name in ("scores", "metrics", "differences"):
         assert "†" in (tmp_path / "out" / "tables" / f"{name}.md").read_text(encoding="utf-8")
 

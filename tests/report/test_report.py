@@ -110,6 +110,7 @@ def test_a_run_gives_one_offline_page_with_its_scores(run, stored):
     assert "its untrained twin" in page.text
     for words in ("Power spectrum", "By band", "predicted", "Balanced accuracy", "Mean recall"):
         assert any(words in text for text in page.plots)
+    assert not any("Parts of the loss" in text for text in page.plots)  # FAME has only bands
 
 
 def test_files_that_the_command_did_not_write_are_ignored(tmp_path, stored):
@@ -158,6 +159,14 @@ def test_the_opening_claims_what_the_intervals_allow(accuracies, expected):
     assert [words for words in expected if words not in said] == []
 
 
+def test_a_decoders_page_opens_with_its_own_score_not_the_best(tmp_path):
+    content = results({"own": 0.6, "better": 0.9})
+    content["data"] = {"name": "training data", "fingerprint": "f", "simulated": True}
+    page = page_of(tmp_path, results=content, decoder={})
+    assert re.search(r"apart with own\..* is 0\.600 .*The best model is better", page.text, re.S)
+    assert "Simulated data:" in page.text
+
+
 def test_one_subject_says_nothing_of_other_people(tmp_path):
     page = page_of(tmp_path, results=results({"m": 0.8}, n_subjects=1))
     assert "intervals are over recordings and say nothing of other people" in page.text
@@ -176,7 +185,7 @@ def test_a_large_cohort_with_many_classes_and_seeds_stays_small(tmp_path):
     classes = [f"diagnosis {n}" for n in range(20)]
     content = results({"m": 0.6, "n": 0.4}, classes, 2000, 2, seeds=(0, 1), fixed=True)
     page = page_of(tmp_path, results=content)
-    assert all(words in page.text for words in ("S1999", "20. diagnosis 19", "Seed 1", " ± "))
+    assert all(words in page.text for words in ("S1999", "20. diagnosis 19", "Seed 1", " ±"))
     assert "One prediction a person" in page.text
     assert (tmp_path / "report.html").stat().st_size < 600_000
 

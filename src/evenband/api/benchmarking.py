@@ -14,7 +14,7 @@ from evenband.api.suites.suite import Suite, Sweep
 from evenband.data.names import listed
 from evenband.evaluation.metrics import SCALARS, chance
 from evenband.progress import say
-from evenband.report.suite import SUITE_FILES, summary, write_suite_report
+from evenband.report.suite import SUITE_FILES, summary, warnings, write_suite_report
 from evenband.storage import claim_folder, read_toml, write_json
 from evenband.training.recipes import merged
 from evenband.version import versions
@@ -91,7 +91,7 @@ def benchmark(
         "versions": versions(),
     }
     content = json.loads(json.dumps(content, default=os.fspath))
-    content["summary"] = summary(content)
+    content |= {"summary": summary(content), "warnings": warnings(content)}
     write_json(folder / BENCHMARK, content)
     write_suite_report(folder, content)
     return content

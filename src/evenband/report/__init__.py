@@ -22,7 +22,12 @@ def write_report(folder: Path, files: Sequence[str]) -> Path:
     overview, checkpoint, results = read("data.json"), read("config.json"), read("results.json")
     datasets = overview["datasets"] if overview else []
     audited = read("audit.json")
-    sections: list[Section] = [data.section(datasets)] if datasets else []
+    is_decoder = folder / "decoder.json" in written
+    # A decoder's folder has no overview, as that names files.
+    known = datasets or ([results["data"]] if results and "data" in results else [])
+    sections = [Section("", [], warnings=data.simulation_warning(known))]
+    if datasets:
+        sections.append(data.section(datasets))
     if checkpoint:
         log = folder / "metrics.jsonl"
         curves = pretraining.read_curves(log, checkpoint["steps"]) if log in written else None
@@ -30,15 +35,17 @@ def write_report(folder: Path, files: Sequence[str]) -> Path:
     if folder / "branches.json" in written:
         sections += branches.sections(folder)
     if results:
-        sections += scores.sections(results, is_decoder=folder / "decoder.json" in written)
+        sections += scores.sections(results, is_decoder)
     if audited:
         sections += audit.sections(folder)
     sections.append(data.left_out(datasets))
-    sections.append(provenance.section(datasets, checkpoint, results or audited))
+    sections.append(provenance.section(known, checkpoint, results or audited))
 
     done = {"pretraining": checkpoint, "evaluation": results, "frequency audit": audited}
     subtitle = ", ".join(name for name, found in done.items() if found) or "report"
-    if checkpoint and not (results or audited):
+    if is_decoder and results:
+        title = f"Decoder: {results['results'][0]['model']}"
+    elif checkpoint and not (results or audited):
         title = checkpoint["recipe"]["name"]
     else:
         title = listed((dataset["name"] for dataset in datasets), 3) or "Results"

@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 
 Dataset = Mapping[str, Any]
 
-SIMULATED = (
-    "Simulated data: no person was recorded, and no figure from it says anything about real EEG."
-)
 _MOST_ROWS = 500
 _MOST_IN_LEGEND = 10
 
@@ -39,8 +36,7 @@ def section(datasets: Sequence[Dataset]) -> Section:
         blocks.append(Table([], _facts(datasets[0])))
     else:
         blocks.append(_several(datasets))
-    warnings = [SIMULATED] if any(map(is_simulated, datasets)) else []
-    return Section("The data", blocks, _summary(datasets), warnings)
+    return Section("The data", blocks, _summary(datasets))
 
 
 def left_out(datasets: Sequence[Dataset]) -> Section:
@@ -53,6 +49,16 @@ def left_out(datasets: Sequence[Dataset]) -> Section:
 
 def is_simulated(dataset: Dataset) -> bool:
     return bool(dataset.get("simulated"))
+
+
+def simulation_warning(datasets: Sequence[Dataset]) -> list[str]:
+    names = [dataset["name"] for dataset in datasets if is_simulated(dataset)]
+    which = "" if len(names) == len(datasets) else f" ({listed(names)})"
+    warning = (
+        f"Simulated data{which}: no person was recorded, and no figure from it says anything "
+        "about real EEG."
+    )
+    return [warning] if names else []
 
 
 def duration(seconds: float) -> str:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BAND, _HELD_OUT = "band/", "held_out/"
-_NOT_LOSSES = {"step", "loss", "learning_rate", "seconds"}
+_NOT_LOSSES = {"step", "loss", "learning_rate", "gradient_norm", "seconds", "waited"}
 _MOST_STEPS_READ = 5000
 _MOST_POINTS = 200
 _MOST_IN_LEGEND = 12
@@ -84,7 +84,7 @@ def section(
         held_out = curves.held_out.get("loss", pd.Series()).dropna()
         if len(held_out) > 1:
             first, last = held_out.iloc[0], held_out.iloc[-1]
-            change = "fell" if last < first else "did not fall: it went"
+            change = "fell" if last < 0.99 * first else "went"
             summary += f"; the held-out loss {change} from {first:.3g} to {last:.3g}"
     if example and example["bands"]:
         blocks.append(example_group(example))
@@ -114,6 +114,9 @@ def _losses(curves: Curves) -> list[Block]:
         for axes, (title, names) in zip(others, panels.items(), strict=True):
             _draw_parts(axes, curves, names)
             axes.set(title=title, xlabel="Step")
+        for axes in (total, *others):
+            axes.locator_params("x", nbins=4, integer=True)
+            axes.xaxis.set_major_formatter("{x:,.0f}")
 
     caption = "The training loss is averaged over neighbouring steps."
     if parts and len(held_out):

@@ -61,6 +61,7 @@ def sections(content: Mapping[str, Any], is_decoder: bool = False) -> list[Secti
     blocks += [*_differences(content), *_seeds(content, models), *_folds(content, models)]
     warnings = verdict.overlap_warning([r["model"] for r in models if r["overlap"]])
     return [
+        Section("", [], [verdict.of_decoder(content)] if is_decoder else []),
         Section("Scores", blocks, verdict.sentences(content), warnings),
         Section("Confusions", _confusions(models, content["classes"])),
         _per_group(models, 1 / len(content["classes"])),
@@ -68,7 +69,7 @@ def sections(content: Mapping[str, Any], is_decoder: bool = False) -> list[Secti
 
 
 def mean_and_sd(result: Result, metric: str) -> str:
-    spread = f" ± {number(result['sd'][metric])}" if result.get("sd") else ""
+    spread = f" ±\N{NO-BREAK SPACE}{number(result['sd'][metric])}" if result.get("sd") else ""
     return number(result[metric]) + spread
 
 
@@ -133,7 +134,11 @@ def _metrics(content: Mapping[str, Any], models: Sequence[Result]) -> Table:
         for result in (*models, *guesses)
     ]
     classes = content["classes"]
-    ranking = f"take {classes[1]} as positive" if len(classes) == 2 else "are means over classes"
+    ranking = (
+        f"take “{classes[1]}” as the positive class"
+        if len(classes) == 2
+        else "are means over classes"
+    )
     caption = f"Over {counted(models[0]['n_windows'], 'test window')}. AUROC and AUC-PR {ranking}."
     return Table(["Model", *METRICS.values()], rows, caption)
 

@@ -8,7 +8,7 @@ import pandas as pd
 from evenband.data.names import counted, listed
 from evenband.evaluation.predictions import write_table
 from evenband.report import REPORT, audit, formats, provenance, suite_plots, suite_tables
-from evenband.report.data import SIMULATED, is_simulated
+from evenband.report.data import is_simulated, simulation_warning
 from evenband.report.page import (
     Block,
     Bullets,
@@ -48,7 +48,7 @@ def write_suite_report(folder: Path, content: Record) -> None:
 
     opening = filter(None, [content["description"], *content["summary"]])
     sections = [Section("", [], [paragraph]) for paragraph in opening]
-    sections.append(Section("", [], warnings=_warnings(content)))
+    sections.append(Section("", [], warnings=content["warnings"]))
     if content["results"]:
         scores = [
             *table("scores", suite_tables.scores(content)),
@@ -141,13 +141,11 @@ def _compared(pair: Record) -> str:
     )
 
 
-def _warnings(content: Record) -> list[str]:
+def warnings(content: Record) -> list[str]:
     parts = [content, *content["sweeps"]]
     rows = [row for part in parts for row in (*part["results"], *part["bias"])]
-    simulated = [task["name"] for task in content["tasks"] if is_simulated(task)]
-    return [f"{listed(simulated)}: {SIMULATED}"] * bool(simulated) + overlap_warning(
-        list(dict.fromkeys(row["model"] for row in rows if row["overlap"]))
-    )
+    flattered = list(dict.fromkeys(row["model"] for row in rows if row["overlap"]))
+    return simulation_warning(content["tasks"]) + overlap_warning(flattered)
 
 
 def _remarks(content: Record) -> list[Block]:

@@ -48,10 +48,16 @@ def scores(content: Record) -> Plot:
 
 
 def differences(content: Record) -> Plot:
+    flattered = {result["model"] for result in content["results"] if result["overlap"]}
+
     def draw(axes: "Axes", pair: Record) -> None:
         rows = [(task["task"], task["difference"], task["ci"]) for task in pair["tasks"]]
         _signed(axes, rows)
-        axes.set_title(f"{label(pair['model'], 24)}\nminus {label(pair['against'], 24)}")
+        first, second = (
+            label(marked({"model": pair[key], "overlap": pair[key] in flattered}), 24)
+            for key in ("model", "against")
+        )
+        axes.set_title(f"{first}\nminus {second}")
 
     caption = (
         "Differences in balanced accuracy, task by task, with paired 95% intervals. To the right "

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from evenband.data.names import counted
+from evenband.data.names import counted, listed
 from evenband.report.page import number, span
 
 Result = Mapping[str, Any]
@@ -57,6 +57,15 @@ def sentences(content: Mapping[str, Any]) -> list[str]:
             f"{have}, the intervals are over {best['ci_over']}s and say nothing of other people."
         )
     return said
+
+
+def of_decoder(content: Mapping[str, Any]) -> str:
+    own = content["results"][0]
+    return (
+        f"This decoder tells {listed(content['classes'])} apart with {marked(own)}. Cross-validated "
+        f"on {counted(own['n_windows'], 'window')}, its balanced accuracy is "
+        f"{number(own['balanced_accuracy'])} (95% interval {span(own['ci'])})."
+    )
 
 
 def difference(content: Mapping[str, Any], first: Result, second: Result) -> list[float] | None:

@@ -119,7 +119,14 @@ def cost(encoder: Encoder, windows: Windows) -> dict[str, Any]:
     montage = windows.table["montage"].mode()[0]
     first = np.flatnonzero(windows.table["montage"] == montage)[:1]
     signal = torch.from_numpy(windows.read(first)).to(parameters[0].device)
-    # Fused kernels go uncounted, and both of these settings turn them off.
-    with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as count:
+    # torch counts no fused kernel. Gradients and plain attention avoid all of them but oneDNN's.
+    has_onednn = torch.backends.mkldnn.is_available()
+    formulas = {torch.ops.mkldnn._linear_pointwise: _linear_flops} if has_onednn else {}
+    count = FlopCounterMode(display=False, custom_mapping=formulas)
+    with torch.enable_grad(), sdpa_kernel(SDPBackend.MATH), count:
         encoder.eval().encode(signal.requires_grad_(), windows.montages[montage])
     return {"parameters": sum(p.numel() for p in parameters), "flops": count.get_total_flops()}
+
+
+def _linear_flops(rows: torch.Size, weight: torch.Size, *_: Any, **__: Any) -> int:
+    return 2 * math.prod(rows) * weight[0]
