@@ -224,8 +224,9 @@ class Fame(Reconstruction):
                 "No band of `bands` lies within the data's usable bandwidth. Choose other bands."
             )
         mean, square = sums[1:] / sums[0].clamp(min=1)
-        self.band_mean.copy_(mean)
-        self.band_std.copy_((square - mean.square()).clamp(min=0).sqrt().where(sums[0] > 0, 1.0))
+        self.band_mean.copy_(mean.float())
+        deviation = (square - mean.square()).clamp(min=0).sqrt()
+        self.band_std.copy_(deviation.where(sums[0] > 0, 1.0).float())
 
     def loss(self, batch: Batch, progress: float, whole: Batch | None = None) -> dict[str, Tensor]:
         """Equation 17, over the bands that the batch's recordings can hold."""

@@ -118,14 +118,18 @@ class Pretraining:
             say(f"{title}: resuming after step {start} of {self.n_steps}.")
         else:
             self.measure_statistics()
-        with explaining_full_disk(folder), StopRequest() as stop:
+        with (
+            explaining_full_disk(folder),
+            explaining_failures(self.schedule.accumulate, self.runtime),
+            StopRequest() as stop,
+        ):
             team.lead(self._describe, folder)
             step = self._train(folder, title, start, save_every, stop)
             if step == self.n_steps:
                 team.lead(write_json, folder / EXAMPLE, self._example())
             self._save(folder, step)
         if signal := team.max(stop.signal)[0]:
-            say(f"{title}: saved after step {step} of {self.n_steps}. The same command resumes.")
+            say(f"{title}: saved after step {step} of {self.n_steps}.")
             obey(signal)
         return Checkpoint(folder)
 

@@ -87,7 +87,8 @@ class Runtime:
         with torch.random.fork_rng(accelerators, device_type=self.device.type):
             torch.default_generator.manual_seed(seed)
             if accelerators:
-                torch.get_device_module(self.device).manual_seed(seed)
+                with torch.accelerator.device_index(self.device.index):
+                    torch.get_device_module(self.device).manual_seed(seed)
             yield
 
 

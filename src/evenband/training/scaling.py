@@ -110,6 +110,8 @@ def tune(module: nn.Module, schedule: Schedule, n_steps: int, runtime: Runtime) 
         and sum(parameter.numel() for parameter in module.parameters()) >= _MIN_COMPILED_PARAMETERS
     )
     wanted = pays if schedule.compile is None else schedule.compile
+    if schedule.compile and not blocks:
+        say("`compile` applies to FAME's transformer blocks, and this model has none.")
     works = wanted and bool(blocks) and _compiles(blocks[0], runtime)
     for block in blocks:
         block.compiled = works
