@@ -62,8 +62,8 @@ def sentences(content: Mapping[str, Any]) -> list[str]:
 def of_decoder(content: Mapping[str, Any]) -> str:
     own = content["results"][0]
     return (
-        f"This decoder tells {listed(content['classes'])} apart with {marked(own)}. Cross-validated "
-        f"on {counted(own['n_windows'], 'window')}, its balanced accuracy is "
+        f"This decoder tells {listed(content['classes'])} apart with {marked(own)}. "
+        f"Cross-validated on {counted(own['n_windows'], 'window')}, its balanced accuracy is "
         f"{number(own['balanced_accuracy'])} (95% interval {span(own['ci'])})."
     )
 
