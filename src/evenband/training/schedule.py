@@ -10,7 +10,8 @@ from evenband.models.encoder import Settings
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 
-_EXECUTION = ("accumulate", "recompute", "compile", "deterministic", "shard", "tensorboard")
+EXECUTION = {"accumulate", "recompute", "compile", "deterministic", "shard", "tensorboard"}
+"""The keys that say only how the work is done, and so may change when a run resumes."""
 
 
 class Schedule(Settings):
@@ -47,5 +48,4 @@ class PretrainingSchedule(Schedule):
 
 
 def without_execution(table: Mapping[str, Any]) -> dict[str, Any]:
-    """Less the keys that say only how the work is done, and so may change when a run resumes."""
-    return {key: value for key, value in table.items() if key not in _EXECUTION}
+    return {key: value for key, value in table.items() if key not in EXECUTION}
