@@ -2,12 +2,13 @@
 
 import pickle
 import shutil
+import warnings
 
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from outside.networks import CAP, NEEDED, SMALL, encoder, microvolts, models
+from outside.networks import CAP, NEEDED, SMALL, encoder, microvolts, models, watching
 
 import evenband
 from evenband.data.windows import Windows
@@ -106,6 +107,21 @@ def test_a_supervised_network_learns_from_scratch(name, options):
     )
     classifier.fit(*alpha_or_not(80, 0))
     assert pickle.loads(pickle.dumps(classifier)).score(*alpha_or_not(40, 1)) > 0.9
+
+
+@pytest.mark.parametrize("name", ["EEGNet", "EEGConformer"])
+def test_a_supervised_network_is_braindecodes_up_to_its_last_layer(name):
+    signal, ch_names = microvolts(3), ("C3", "C4", "Cz")
+    windows = Windows.from_array(signal.numpy(), standard_montage(ch_names))
+    adapter = encoder(f"braindecode:{name}").fit(windows).eval()
+    with watching(adapter) as seen:
+        tokens = adapter(signal, ch_names)
+    with warnings.catch_warnings(action="ignore"):
+        reference = getattr(models(), name)(n_chans=3, n_outputs=2, n_times=seen["signal"].shape[2])
+    reference.final_layer = torch.nn.Flatten()
+    tensors = adapter.state_dict().values()
+    reference.load_state_dict(dict(zip(reference.state_dict(), tensors, strict=True)))
+    torch.testing.assert_close(tokens[:, 0], reference.eval()(torch.tensor(seen["signal"])))
 
 
 def test_eegnet_is_built_for_the_training_windows():

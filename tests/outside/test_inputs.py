@@ -127,6 +127,12 @@ def test_bendr_is_braindecodes_interpolated_bendr(saved, ch_names):
     assert_allclose(tokens[:, 0], features(network("BENDR"), seen["signal"]), atol=1e-5)
 
 
+@pytest.mark.parametrize("ch_names", [["Cz"], ["TP9", "AF7", "AF8", "TP10"]])
+def test_bendr_refuses_too_few_electrodes_to_interpolate(saved, ch_names):
+    with pytest.raises(EvenbandError, match=f"cannot be interpolated from {ch_names[0]}"):
+        run(encoder(saved["BENDR"]), microvolts(len(ch_names)), ch_names)
+
+
 def test_range_maps_each_window_onto_minus_one_to_one(saved):
     signal = run(encoder(saved["BENDR"]), microvolts())[0]["signal"]
     assert_allclose([signal.min((1, 2)), signal.max((1, 2))], [[-1] * 3, [1] * 3], atol=1e-6)

@@ -20,7 +20,6 @@ from evenband.models.outside.library import braindecode
 from evenband.models.outside.weights import Weights
 
 _BIOT_SIZES = (16, 18)
-_FEWEST_FOR_A_SPLINE = 4
 
 
 class BiotSettings(AdapterSettings):
@@ -135,11 +134,6 @@ def _splines(montage: Montage) -> np.ndarray:
     from braindecode.modules import ChannelInterpolationLayer
     from mne import use_log_level
 
-    if len(montage.ch_names) < _FEWEST_FOR_A_SPLINE:
-        raise EvenbandError(
-            f"BENDR's inputs cannot be interpolated from only {listed(montage.ch_names)}. Give it "
-            f"{_FEWEST_FOR_A_SPLINE} electrodes with positions or more, or use another model."
-        )
     sites, targets = _bendr_sites(), braindecode().models.InterpolatedBENDR._TARGET_CHS_INFO
     # The targets are not in the head frame. The 19 sites, known in both frames, give the way there.
     theirs = np.array([target["loc"] for target in targets[:-1]])
@@ -151,8 +145,14 @@ def _splines(montage: Montage) -> np.ndarray:
             montage.ch_names, _homogeneous(montage) @ to_their_frame, strict=True
         )
     ]
-    with use_log_level("error"):
-        return ChannelInterpolationLayer(sources, targets, "name_match").matrix.numpy()
+    try:
+        with use_log_level("error"):
+            return ChannelInterpolationLayer(sources, targets, "name_match").matrix.numpy()
+    except ValueError as error:
+        raise EvenbandError(
+            f"BENDR's 19 sites cannot be interpolated from {listed(montage.ch_names)} ({error}). "
+            "Use a cap that covers more of the scalp, or another model."
+        ) from None
 
 
 def _homogeneous(montage: Montage) -> np.ndarray:

@@ -1,11 +1,13 @@
 """Networks that take any subset of channels and tell them apart by name or by order."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from evenband.data.names import natural_key
 from evenband.data.windows import Montage
@@ -14,6 +16,8 @@ from evenband.models.channels import conform, standard_montage
 from evenband.models.outside.adapter import Adapter, AdapterSettings, interpolated, padded, swapped
 from evenband.models.outside.library import braindecode
 from evenband.models.outside.weights import Weights
+
+_SHORT_SEQUENCE = 32  # on so few tokens, the CPU's fused attention is the slower one in bf16
 
 
 class CBraMod(Adapter):
@@ -38,7 +42,10 @@ class CBraMod(Adapter):
 
     def tokens(self, signal: Tensor, montage: Montage) -> Tensor:
         signal = padded(signal, self.stride(), self.stride())
-        return self.network(signal, return_features=True)["features"]
+        n_attended = max(signal.shape[1], signal.shape[2] // self.stride())
+        is_short = signal.device.type == "cpu" and n_attended <= _SHORT_SEQUENCE
+        with sdpa_kernel(SDPBackend.MATH) if is_short else nullcontext():
+            return self.network(signal, return_features=True)["features"]
 
 
 class LabramSettings(AdapterSettings):

@@ -3,8 +3,10 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from evenband.data.windows import Montage, Windows
 from evenband.dsp.resample import resampled_length
@@ -78,3 +80,24 @@ class EegConformer(Supervised):
     kind = "braindecode:EEGConformer"
     known: ClassVar = {"sfreq": 250}
     finetuning: ClassVar = _PLAIN_HEAD | {"epochs": 30, "learning_rate": 5e-4}
+
+    def new_network(self, **fixed: Any) -> Any:
+        network = super().new_network(**fixed)
+        layers = network.patch_embedding.shallownet
+        layers[0], layers[1] = _TimeAndSpace(layers[0], layers[1]), nn.Identity()
+        return network
+
+
+class _TimeAndSpace(nn.Module):
+    """Two convolutions with nothing between them, run as one: the same result with less work."""
+
+    def __init__(self, time: Any, space: Any) -> None:
+        super().__init__()
+        self.time, self.space = time, space
+
+    def forward(self, signal: Tensor) -> Tensor:
+        with torch.autocast(signal.device.type, enabled=False):
+            mixing = self.space.weight[..., 0]
+            weight = torch.einsum("ofc,ft->oct", mixing, self.time.weight[:, 0, 0])
+            bias = mixing.sum(2) @ self.time.bias + self.space.bias
+        return F.conv1d(signal[:, 0], weight, bias)[:, :, None]
