@@ -53,4 +53,7 @@ def assert_same_run(first, second, tolerance=0.0):
     logs = [[{k: v or 0.0 for k, v in row.items()} for row in metrics(f)] for f in (first, second)]
     torch.testing.assert_close(*logs, rtol=tolerance, atol=tolerance / 100)
     weights = [load_file(folder / "model.safetensors") for folder in (first, second)]
-    torch.testing.assert_close(*weights, rtol=0, atol=tolerance / 4)
+    # Where a gradient is nearly zero, Adam turns its rounding error into most of a step.
+    torch.testing.assert_close(*weights, rtol=0, atol=4 * tolerance)
+    one, other = (torch.cat([w[name].flatten() for name in weights[0]]) for w in weights)
+    assert (one - other).square().mean().sqrt() <= tolerance / 100

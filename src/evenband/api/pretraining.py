@@ -91,20 +91,19 @@ def plan_pretraining(recipe: Recipe, corpora: Sequence[Corpus], job: Job) -> Pre
 
 def _request(model: str, corpora: Sequence[Corpus], job: Job) -> dict[str, Any]:
     """What a resumed run must share with the first, laid out so that a difference has a name."""
-    request = job.request("pretrain", *corpora)
-    config = request["config"]
-    return request | {
-        "model": model,
-        "data": {
-            f"dataset {number}": {
-                "recordings": len(corpus.recordings),
-                "content": corpus.fingerprint,
-            }
-            for number, corpus in enumerate(corpora, 1)
-        },
-        "config": {key: config[key] for key in ("window", "encoder", "objective")}
-        | {"training": without_execution(config["training"])},
+    requests = [job.request("pretrain", corpus) for corpus in corpora]
+    config = requests[0]["config"]
+    datasets = {
+        f"dataset {number}": {
+            "recordings": len(corpus.recordings),
+            "content": corpus.fingerprint,
+            **request["task"],
+        }
+        for number, (corpus, request) in enumerate(zip(corpora, requests, strict=True), 1)
     }
+    recipe = {key: config[key] for key in ("window", "encoder", "objective")}
+    recipe["training"] = without_execution(config["training"])
+    return requests[0] | {"model": model, "data": datasets, "task": None, "config": recipe}
 
 
 @contextmanager
