@@ -4,7 +4,8 @@
 
 The plain version follows the method's description line by line, with torch's own layers. It reads
 the same weights and masks, so the two can be compared number for number. The input is simulated.
-Each version is timed in a process of its own, which gives its peak memory.
+Each version is timed in a process of its own, which gives its peak memory and leaves the plain one
+with the default allocator. Both take the same optimiser step. The gradient's error is relative.
 """
 
 import argparse

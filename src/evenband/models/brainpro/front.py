@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
@@ -133,6 +134,7 @@ class _MapsLastNorm(torch.autograd.Function):
         return torch.addcmul(shift, rows, _along(rows, gain)).view_as(maps)
 
     @staticmethod
+    @once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         rows, weight, mean, precision = context.saved_tensors
         upstream, n_maps = gradient.reshape_as(rows), len(weight)
