@@ -187,6 +187,8 @@ def _filters(scalp: _Scalp, branches: Sequence[Json]) -> list[Block]:
             images = [scalp.image(values, slots)[::-2, ::2] for values in bank]
             images += [np.full_like(images[0], np.nan)] * (-len(images) % per_row)
             rows = [images[first : first + per_row] for first in range(0, len(images), per_row)]
+            heads = np.tile(scalp.inside[::-2, ::2], (len(rows), per_row))
+            axes.imshow(heads, interpolation="none", cmap="Greys", vmin=0, vmax=5)
             axes.imshow(np.block(rows), interpolation="none", **signed)
             axes.set_title(f"{name}, {path} filters")
             axes.set_axis_off()
@@ -202,7 +204,11 @@ def _filters(scalp: _Scalp, branches: Sequence[Json]) -> list[Block]:
     )
     return [
         plot(overview, caption, 0.7 + 1.45 * len(branches)),
-        Group("Every filter", [plot(everything, "In order, coloured as above.", height)], True),
+        Group(
+            "Every filter",
+            [plot(everything, "In order, coloured as above. Grey: no trained channel.", height)],
+            True,
+        ),
     ]
 
 
