@@ -6,19 +6,37 @@ from typing import TYPE_CHECKING, Any
 from evenband.version import __version__
 
 if TYPE_CHECKING:
+    from evenband.api.auditing import audit
+    from evenband.api.benchmarking import benchmark
     from evenband.api.data import inspect, load_windows, prepare, simulate
+    from evenband.api.decoding import fit, predict
+    from evenband.api.embedding import embed
+    from evenband.api.estimators import EEGClassifier, EEGEmbedder
     from evenband.api.evaluation import evaluate
+    from evenband.api.exporting import export
+    from evenband.api.loading import load
     from evenband.api.pretraining import pretrain
     from evenband.api.running import demo, run
     from evenband.errors import EvenbandError
+    from evenband.models.wrapped import Wrapped
 
 __all__ = [
+    "EEGClassifier",
+    "EEGEmbedder",
     "EvenbandError",
+    "Wrapped",
     "__version__",
+    "audit",
+    "benchmark",
     "demo",
+    "embed",
     "evaluate",
+    "export",
+    "fit",
     "inspect",
+    "load",
     "load_windows",
+    "predict",
     "prepare",
     "pretrain",
     "run",

@@ -1,5 +1,6 @@
 """Progress and remarks, on standard error so that results can be piped."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,8 +10,13 @@ from rich.console import Console
 from rich.progress import BarColumn as Bar
 from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+SPEAKS = os.environ.get("RANK", "0") == "0"
+"""Under torchrun, one process speaks for all."""
+
 # File and class names are users' text, so nothing is read as markup.
-_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_console = Console(
+    stderr=True, quiet=not SPEAKS, markup=False, highlight=False, emoji=False, soft_wrap=True
+)
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 

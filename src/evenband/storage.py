@@ -12,6 +12,7 @@ from typing import Any
 from evenband.errors import EvenbandError
 
 LEDGER = ".evenband.json"
+_LONGEST_VALUES_SHOWN = 40  # two hashes are longer, and would tell nobody anything
 
 
 def digest(value: object) -> str:
@@ -126,5 +127,7 @@ def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
         if isinstance(before, dict) and isinstance(after, dict):
             keys += [f"{key}.{inner}" for inner in _differences(before, after)]
         elif before != after:
-            keys.append(key)
+            values = f"{before}, now {after}"
+            is_short = None not in (before, after) and len(values) <= _LONGEST_VALUES_SHOWN
+            keys.append(f"{key} ({values})" if is_short else key)
     return keys

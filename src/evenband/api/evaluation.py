@@ -24,7 +24,7 @@ from evenband.evaluation.metrics import chance, paired_difference, score
 from evenband.evaluation.predictions import prediction_table, write_table
 from evenband.progress import say
 from evenband.report import REPORT, write_report
-from evenband.storage import atomic, claim_folder, digest, write_json
+from evenband.storage import claim_folder, digest, write_json
 
 RESULTS = "results.json"
 PREDICTIONS = "predictions.csv"
@@ -68,7 +68,8 @@ def evaluate(
         window=task_keys.get("window"),
         probe={"kind": probe},
     )
-    models = resolve_models(model, job)
+    job = replace(job, runtime=job.runtime.joined())
+    models, team = resolve_models(model, job), job.runtime.team
     evaluation = Evaluation(open_corpus(data, **task_keys), job, mode)
     models = evaluation.with_controls(models)
     if not allow_overlap:
@@ -79,11 +80,11 @@ def evaluate(
         "seeds": seeds,
     }
     with output_folder(out) as folder:
-        claim_folder(folder, request, EVALUATE_FILES, overwrite)
+        team.lead(claim_folder, folder, request, EVALUATE_FILES, overwrite)
         results = evaluation.write(models, folder, range(seed, seed + seeds))
         if out is not None:
-            write_overview(folder, [evaluation.corpus], evaluation.windows)
-            write_report(folder, EVALUATE_FILES)
+            team.lead(write_overview, folder, [evaluation.corpus], evaluation.windows)
+            team.lead(write_report, folder, EVALUATE_FILES)
     return results
 
 
@@ -196,16 +197,16 @@ class Evaluation:
             "models": {model.name: model.identity() for model in models},
             **self.job.record(self.corpus),
         }
-        write_table(pd.concat(frames.values()), folder / PREDICTIONS)
-        write_json(folder / RESULTS, content)
+        self.job.runtime.team.lead(write_table, pd.concat(frames.values()), folder / PREDICTIONS)
+        self.job.runtime.team.lead(write_json, folder / RESULTS, content)
         return json.loads(json.dumps(content))
 
     def _resumed(self, model: Model, seed: int, folder: Path) -> pd.DataFrame:
         path = folder / _FINISHED / f"{digest([model.name, seed])}.parquet"
-        if not path.exists():
-            with atomic(path) as temporary:
-                self.predictions(model, seed).to_parquet(temporary)
-        return pd.read_parquet(path)
+        team = self.job.runtime.team
+        if not team.lead(path.exists):
+            team.lead(write_table, self.predictions(model, seed), path)
+        return team.lead(pd.read_parquet, path)
 
     def _described(self, fold: Fold) -> dict[str, Any]:
         if self.mode == "finetune" or self.job.config.probe.kind != "ridge":

@@ -20,6 +20,7 @@ from evenband.models.encoder import Settings
 from evenband.storage import digest, read_toml
 from evenband.training.recipes import Recipe, make_recipe, merged
 from evenband.training.runtime import Runtime
+from evenband.training.schedule import EXECUTION
 from evenband.version import __version__, versions
 
 PathLike = str | os.PathLike[str]
@@ -79,14 +80,20 @@ class Job:
                 for key in _task_keys(corpora[0])
             },
             "seed": self.seed,
-            "config": self.config.model_dump(mode="json"),
+            "config": self.config.model_dump(
+                mode="json", exclude={"training": EXECUTION, "finetune": EXECUTION}
+            ),
             "version": __version__,
         }
 
     def record(self, corpus: Corpus) -> dict[str, Any]:
         """What a result says of how it was made."""
         return {
-            "data": {"name": corpus.name, "fingerprint": corpus.fingerprint},
+            "data": {
+                "name": corpus.name,
+                "fingerprint": corpus.fingerprint,
+                "simulated": corpus.is_simulated,
+            },
             "task": _task_keys(corpus),
             "config": self.config.model_dump(mode="json"),
             "seed": self.seed,

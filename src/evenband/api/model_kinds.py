@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -196,7 +197,7 @@ class ToPretrain(Model):
         return True
 
     def identity(self) -> Any:
-        return self.recipe.model_dump(mode="json")
+        return self.recipe.identity()
 
     def twin(self) -> Model:
         return Untrained(f"random:{self.name}", self.recipe)
@@ -228,11 +229,12 @@ class ToPretrain(Model):
             for each, mask in zip(corpora, allowed, strict=True)
         ]
         how = [job.seed, job.runtime.device.type, job.runtime.precision, save_every, __version__]
-        folder = cache_folder() / "pretrained" / digest([recipe.model_dump(mode="json"), data, how])
+        folder = cache_folder() / "pretrained" / digest([recipe.identity(), data, how])
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):
+        team = job.runtime.team
+        with FileLock(folder / ".lock") if team.is_leader else nullcontext():
             checkpoint = run.run(folder, f"Pretraining {self.name}{context.title}", save_every)
-            (folder / STATE).unlink(missing_ok=True)
+            team.lead(lambda: (folder / STATE).unlink(missing_ok=True))
         return Stored(self.name, checkpoint)
 
 

@@ -13,7 +13,7 @@ from evenband.data.cutting import all_windows
 from evenband.data.filing import class_of, file_recordings
 from evenband.data.index import MANIFEST, Dataset, is_corpus
 from evenband.data.names import counted, listed
-from evenband.data.opening import _cached, announce, resolve
+from evenband.data.opening import announce, cached, resolve
 from evenband.data.sources import Source
 from evenband.data.task import Task, anchored, read_task_keys
 from evenband.data.windows import Windows
@@ -143,10 +143,10 @@ def _prepared(
         if not isinstance(item, Source):
             yield item
         elif only is None or not item.recordings.keys() & only:
-            yield _cached(item)
+            yield cached(item)
         else:
             wanted = {name: file for name, file in item.recordings.items() if name in only}
-            yield _cached(replace(item, recordings=wanted))
+            yield cached(replace(item, recordings=wanted))
 
 
 def _retried(

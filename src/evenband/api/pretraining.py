@@ -23,7 +23,6 @@ from evenband.storage import claim_folder
 from evenband.training.failures import explaining_full_disk
 from evenband.training.pretraining import FILES, SNAPSHOT_FILES, Pretraining, fitted_window
 from evenband.training.recipes import Recipe
-from evenband.training.schedule import without_execution
 
 PRETRAIN_FILES = (*FILES, *SNAPSHOT_FILES, BRANCHES_FILE, OVERVIEW, REPORT)
 _FINDINGS = {"brainpro": write_branches}
@@ -101,8 +100,7 @@ def _request(model: str, corpora: Sequence[Corpus], job: Job) -> dict[str, Any]:
         }
         for number, (corpus, request) in enumerate(zip(corpora, requests, strict=True), 1)
     }
-    recipe = {key: config[key] for key in ("window", "encoder", "objective")}
-    recipe["training"] = without_execution(config["training"])
+    recipe = {key: config[key] for key in ("window", "encoder", "objective", "training")}
     return requests[0] | {"model": model, "data": datasets, "task": None, "config": recipe}
 
 

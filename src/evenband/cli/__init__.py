@@ -1,19 +1,25 @@
 """The command line: parse, call one function, print."""
 
+import os
 import sys
+import time
 from collections.abc import Sequence
 
 from cyclopts import CycloptsError
 
 from evenband.cli.commands import app
 from evenband.errors import EvenbandError
+from evenband.progress import SPEAKS
 
 _USER_ERROR = 2
 _INTERRUPTED = 130
+_SHARED = ("pretrain", "evaluate")
+_SECONDS_FOR_THE_LEADER = 5
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
+        _refuse_many_processes(arguments)
         app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         command = " ".join(["evenband", *(error.command_chain or ())])
@@ -30,6 +36,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _stop("Stopped. The same command resumes.", _INTERRUPTED)
 
 
+def _refuse_many_processes(arguments: Sequence[str] | None) -> None:
+    if "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1":
+        for command in set(app.parse_commands(arguments)[0]).difference(_SHARED):
+            raise EvenbandError(
+                f"`{command}` runs in one process. Leave torchrun out: only `pretrain` and "
+                "`evaluate` share their work."
+            )
+
+
 def _stop(message: str, status: int) -> None:
+    if not SPEAKS:
+        # If the leader has the same message, torchrun ends this process before it is repeated.
+        time.sleep(_SECONDS_FOR_THE_LEADER)
     print(f"evenband: {message}", file=sys.stderr)
     sys.exit(status)

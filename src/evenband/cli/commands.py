@@ -9,11 +9,14 @@ from cyclopts import App, Parameter
 import evenband
 from evenband.cli import printing
 from evenband.cli.flags import (
+    Calibrate,
+    ConfigFile,
     Data,
     Datasets,
     Device,
     Folder,
     Jobs,
+    Layer,
     Length,
     Mode,
     Model,
@@ -56,6 +59,7 @@ def run(
     *,
     out: Folder,
     model: Recipe = "fame-tiny",
+    calibrate: Calibrate = False,
     overwrite: Overwrite = False,
     length: Length | None = None,
     setup: Setup | None = None,
@@ -64,7 +68,9 @@ def run(
 ) -> None:
     """Prepare, pretrain, evaluate (if there are labels), audit and report."""
     flags = keywords(length, setup, device, task)
-    printing.run(evenband.run(data, out=out, model=model, overwrite=overwrite, **flags))
+    printing.run(
+        evenband.run(data, out=out, model=model, calibrate=calibrate, overwrite=overwrite, **flags)
+    )
 
 
 @app.command(sort_key=2)
@@ -127,6 +133,7 @@ def evaluate(
     out: Folder,
     mode: Mode = "probe",
     probe: Probe = None,
+    calibrate: Calibrate = False,
     seeds: Annotated[int, Parameter(help="Repeat with this many seeds.")] = 1,
     allow_overlap: Annotated[
         bool, Parameter(help="Score a checkpoint that saw the test data, and mark every output.")
@@ -144,6 +151,7 @@ def evaluate(
         out=out,
         mode=mode,
         probe=probe,
+        calibrate=calibrate,
         seeds=seeds,
         allow_overlap=allow_overlap,
         overwrite=overwrite,
@@ -194,13 +202,15 @@ def benchmark(
         list[Path] | None,
         Parameter(help="Task files, in place of the suite's own.", consume_multiple=1),
     ] = None,
-    seed: int = 0,
+    steps: Annotated[int | None, Parameter(help="Of pretraining. Default: the suite's.")] = None,
     overwrite: Overwrite = False,
+    setup: Setup | None = None,
     device: Device | None = None,
 ) -> None:
     """Run a suite of models, tasks and seeds, and write its tables."""
-    evenband.benchmark(
-        suite, out=out, data=data, seed=seed, overwrite=overwrite, **keywords(device)
+    flags = keywords(setup, device)
+    printing.benchmark(
+        evenband.benchmark(suite, out=out, data=data, steps=steps, overwrite=overwrite, **flags)
     )
     printing.written(Report=out / printing.REPORT)
 
@@ -211,9 +221,10 @@ def fit(
     /,
     *,
     out: Annotated[Path, Parameter(help="The folder for the decoder.")],
-    model: Model = "fame-tiny",
+    model: Model = "auto",
     mode: Mode = "probe",
     probe: Probe = None,
+    calibrate: Calibrate = False,
     overwrite: Overwrite = False,
     length: Length | None = None,
     setup: Setup | None = None,
@@ -223,7 +234,16 @@ def fit(
     """Fit a decoder on labelled data, with its cross-validated score."""
     flags = keywords(length, setup, device, task)
     printing.scores(
-        evenband.fit(data, model, out=out, mode=mode, probe=probe, overwrite=overwrite, **flags)
+        evenband.fit(
+            data,
+            model,
+            out=out,
+            mode=mode,
+            probe=probe,
+            calibrate=calibrate,
+            overwrite=overwrite,
+            **flags,
+        )
     )
     printing.written(Decoder=out, Report=out / printing.REPORT)
 
@@ -233,7 +253,7 @@ def predict(
     data: Data,
     /,
     *,
-    model: Annotated[Path, Parameter(help="A decoder's folder.")],
+    model: Annotated[str, Parameter(help="A decoder's folder, or hf:OWNER/NAME.")],
     out: Annotated[Path, Parameter(help="A .csv or .parquet file.")],
     overwrite: Overwrite = False,
     device: Device | None = None,
@@ -256,14 +276,15 @@ def embed(
         Literal["mean", "time", "flatten"],
         Parameter(help="Average all tokens, average each channel's, or keep them all."),
     ] = "mean",
-    layer: Annotated[int | None, Parameter(help="Read the encoder after this layer.")] = None,
+    layer: Layer = None,
     overwrite: Overwrite = False,
+    length: Length | None = None,
     setup: Setup | None = None,
     device: Device | None = None,
     task: TaskKeys | None = None,
 ) -> None:
     """Write an embedding of each window."""
-    flags = keywords(setup, device, task)
+    flags = keywords(length, setup, device, task)
     evenband.embed(data, model, out=out, pooling=pooling, layer=layer, overwrite=overwrite, **flags)
     printing.written(Embeddings=out)
 
@@ -277,11 +298,20 @@ def export(
         str | None, Parameter(help="The input's channels, as in C3,C4. Default: the model's.")
     ] = None,
     window: Annotated[float | None, Parameter(help="Seconds. Default: the model's.")] = None,
+    layer: Layer = None,
+    config: ConfigFile = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write an encoder or a decoder as ONNX."""
-    ch_names = [name.strip() for name in channels.split(",")] if channels else None
-    evenband.export(model, out=out, ch_names=ch_names, window=window, overwrite=overwrite)
+    evenband.export(
+        model,
+        out=out,
+        ch_names=channels,
+        window=window,
+        layer=layer,
+        config=config,
+        overwrite=overwrite,
+    )
     printing.written(Model=out)
 
 

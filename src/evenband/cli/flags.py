@@ -23,13 +23,18 @@ Probe = Annotated[
     Literal["ridge", "paper-50m", "paper-1b"] | None,
     Parameter(help="The linear probe. Default: ridge."),
 ]
+Calibrate = Annotated[
+    bool, Parameter(help="Also centre each person's features on their own unlabelled windows.")
+]
+Layer = Annotated[int | None, Parameter(help="Read the encoder after this layer.")]
+ConfigFile = Annotated[Path | None, Parameter(help="A TOML file of model and training settings.")]
 MODEL_HELP = (
     "A checkpoint folder, a recipe (fame-tiny), a baseline (bandpower, spectrum, riemann, xdawn), "
-    "random:RECIPE, braindecode:CLASS[:WEIGHTS] or hf:OWNER/NAME."
+    "auto, random:RECIPE, braindecode:CLASS[:WEIGHTS] or hf:OWNER/NAME."
 )
 Model = Annotated[str, Parameter(help=MODEL_HELP)]
 Models = Annotated[list[str], Parameter(help=f"{MODEL_HELP} Repeat it to compare several.")]
-Recipe = Annotated[str, Parameter(help="The recipe, such as fame-tiny, mae-50m or brainpro.")]
+Recipe = Annotated[str, Parameter(help="The recipe, such as evenband-tiny, fame-50m or brainpro.")]
 
 
 @Parameter(name="*", group="Device")
@@ -45,9 +50,7 @@ class Device:
 @dataclass
 class Setup:
     seed: Annotated[int, Parameter(help="Decides weights, order, masks and dropout.")] = 0
-    config: Annotated[
-        Path | None, Parameter(help="A TOML file of model and training settings.")
-    ] = None
+    config: ConfigFile = None
 
 
 @Parameter(name="*", group="Pretraining")

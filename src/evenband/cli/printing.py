@@ -1,18 +1,18 @@
 """Results as plain text on standard output."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from evenband.data.names import counted, listed
+from evenband.progress import SPEAKS
 
 REPORT = "report.html"
 _MOST_RECORDINGS = 40
 
 
 def line(text: str = "") -> None:
-    if os.environ.get("RANK", "0") == "0":  # under torchrun, one process speaks for all
+    if SPEAKS:
         print(text)
 
 
@@ -98,6 +98,12 @@ def audit(found: Mapping[str, Any]) -> None:
         line(encoder["name"])
         for target in ("waveform", "power"):
             line(f"  {target}: {encoder[target]['verdict']}")
+    line()
+
+
+def benchmark(found: Mapping[str, Any]) -> None:
+    for text in (*found["warnings"], *found["summary"]):
+        line(text)
     line()
 
 

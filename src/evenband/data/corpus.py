@@ -17,6 +17,7 @@ from evenband.data.task import Task
 from evenband.data.windows import Montage
 from evenband.errors import EvenbandError
 from evenband.recordings.recording import Event, Recording
+from evenband.recordings.simulate import is_simulated
 from evenband.storage import digest
 
 _RECORDING_COLUMNS = (
@@ -96,6 +97,10 @@ class Corpus:
         """Whether the task names labels. `labelled_windows` says why, if none are found."""
         task = self.task
         return bool(task.label or task.classes or "{label}" in (task.pattern or ""))
+
+    @property
+    def is_simulated(self) -> bool:
+        return len(self.files) > 0 and all(map(is_simulated, self.files["recording"]))
 
     @cached_property
     def event_counts(self) -> dict[str, int]:

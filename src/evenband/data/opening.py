@@ -139,10 +139,10 @@ def _with_keys(dataset: Dataset, keys: Mapping[str, Any]) -> Dataset:
 
 def _datasets(datas: Sequence[Any], task_keys: Mapping[str, Any]) -> list[Dataset]:
     found = resolve(datas, task_keys)
-    return [_cached(item) if isinstance(item, Source) else item for item in found]
+    return [cached(item) if isinstance(item, Source) else item for item in found]
 
 
-def _cached(source: Source) -> Dataset:
+def cached(source: Source) -> Dataset:
     options = source.task.read_options.model_dump(mode="json")
     store = Store(cache_folder() / "corpora" / digest([source.origin, options]))
     with store.writing("set EVENBAND_CACHE to another folder"):

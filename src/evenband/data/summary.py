@@ -10,7 +10,6 @@ import pandas as pd
 from evenband.data.names import counted, listed
 from evenband.data.windows import channel_union
 from evenband.recordings.recording import SFREQ
-from evenband.recordings.simulate import is_simulated
 from evenband.storage import digest
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ def summarise(corpus: "Corpus") -> dict[str, Any]:
     return {
         "name": corpus.name,
         "fingerprint": corpus.fingerprint,
-        "simulated": len(corpus.files) > 0 and all(map(is_simulated, corpus.files["recording"])),
+        "simulated": corpus.is_simulated,
         "n_recordings": len(files),
         "n_subjects": int(files["subject"].nunique()),
         "n_without_subject": int(files["subject"].isna().sum()),

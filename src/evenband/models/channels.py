@@ -37,7 +37,7 @@ def montage_of(
         named = Montage(tuple(f"#{i + 1}" for i in range(n_channels)), (None,) * n_channels)
     else:
         named = standard_montage(tuple(ch_names))
-    if positions is None:
+    if positions is None or None not in named.positions:
         return named
     placed = [
         (float(xyz[0]), float(xyz[1]), float(xyz[2])) if np.isfinite(xyz).all() else standard

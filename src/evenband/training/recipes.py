@@ -12,7 +12,7 @@ from evenband.models.registry import ENCODERS, build_encoder, settings_of
 from evenband.objectives.objective import Objective
 from evenband.objectives.registry import OBJECTIVES
 from evenband.training.runtime import CPU
-from evenband.training.schedule import PretrainingSchedule
+from evenband.training.schedule import EXECUTION, PretrainingSchedule
 
 
 class Recipe(Settings):
@@ -27,6 +27,10 @@ class Recipe(Settings):
         """Seconds; a window is a whole number of these."""
         settings: Any = settings_of(self.encoder, f"{self.name}, [encoder]")
         return settings.patch
+
+    def identity(self) -> dict[str, Any]:
+        """What decides the result, as against how the work is done."""
+        return self.model_dump(mode="json", exclude={"training": EXECUTION})
 
     def build_encoder(
         self, channels: Montage, seed: int, band: tuple[float, float] | None = None

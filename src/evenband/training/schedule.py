@@ -1,8 +1,7 @@
 """The `[training]` table of a configuration."""
 
 import math
-from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -45,7 +44,3 @@ class PretrainingSchedule(Schedule):
     batch_tokens: int | None = Field(None, gt=0)  # channels x patches; wins over `batch_size`
     shard: bool = False  # FSDP2 in place of DDP
     tensorboard: bool = False
-
-
-def without_execution(table: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in table.items() if key not in EXECUTION}

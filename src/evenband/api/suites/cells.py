@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from evenband.api.auditing import Auditing
+from evenband.api.encoder_table import addressed, encoder_table
 from evenband.api.job import Job
 from evenband.api.model_kinds import Untrained
 from evenband.api.models import Model, ToPretrain, resolve_model
@@ -136,7 +137,10 @@ class Planner:
         prefix, colon, last = name.rpartition(":")
         is_path = last not in (*RECIPES, *BASELINES) and not prefix.startswith("hf")
         if is_path and last and (path := self.suite.locate(last)).exists():
-            return replace(resolve_model(f"{prefix}{colon}{path}", job), name=name)
+            located, tables = f"{prefix}{colon}{path}", job.config.encoder
+            renamed = tables | {located: encoder_table(addressed(tables), name)}
+            job = replace(job, config=job.config.model_copy(update={"encoder": renamed}))
+            return replace(resolve_model(located, job), name=name)
         return resolve_model(name, job)
 
     def _pool(self, number: int, setups: Sequence[Setup], corpora: Sequence[Corpus]) -> Pool:
