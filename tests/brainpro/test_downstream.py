@@ -9,7 +9,7 @@ from evenband.errors import EvenbandError
 from evenband.evaluation.decoder import Decoder
 from evenband.evaluation.supervised import Supervision
 from evenband.models.channels import standard_montage
-from evenband.models.registry import build_encoder, describe
+from evenband.models.registry import build_encoder
 from evenband.training.recipes import make_recipe
 
 NAMES = ("Fz", "C3", "C4", "O1")
@@ -69,7 +69,7 @@ def test_fusions(encoder):
     learned = encoder.for_task("affect", {"fusion": "learned"})
     assert_close(learned(SIGNAL, NAMES), (shared + affect) / 2)
     learned.fusion.data[0] = np.log(3)
-    rebuilt = build_encoder(describe(learned)).eval()
+    rebuilt = build_encoder(learned.description()).eval()
     rebuilt.load_state_dict(learned.state_dict())
     assert_close(rebuilt(SIGNAL, NAMES), 0.75 * shared + 0.25 * affect)
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from decoding.flicker import PEOPLE, SMALL, TASK, write
 
@@ -30,4 +31,16 @@ def averaged(study, tmp_path_factory):
     """A decoder of the spectrum, under an average reference and a narrower band."""
     out = tmp_path_factory.mktemp("averaged")
     evenband.fit(study, "spectrum", out=out, reference="average", band=(2, 40), **TASK)
+    return out
+
+
+@pytest.fixture(scope="package")
+def stacked(study, tmp_path_factory):
+    """A decoder of `auto`, made to keep every member."""
+    out = tmp_path_factory.mktemp("stacked")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            "evenband.evaluation.probing.stack", lambda x, _: (np.full(len(x), 0.02), 0.0)
+        )
+        evenband.fit(study, out=out, steps=2, precision="fp32", **TASK)
     return out

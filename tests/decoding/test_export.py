@@ -35,6 +35,14 @@ def test_a_decoder_agrees_with_predict(study, tmp_path, request, name, keys):
     assert b".py" not in out.read_bytes()
 
 
+def test_a_stack_of_every_default_member_agrees_without_a_channel(stacked, study, tmp_path):
+    names = list(CHANNELS[:-1])
+    session, _ = opened(evenband.export(stacked, out=tmp_path / "auto.onnx", ch_names=names))
+    signal = evenband.load_windows(study, **TASK, pick=names).X
+    expected = evenband.load(stacked)(torch.from_numpy(signal), names).detach()
+    assert np.allclose(session.run(None, {"signal": signal})[0], expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("recipe", [None, "random:brainpro-tiny"])
 def test_an_encoder_takes_the_channels_and_window_asked_for(checkpoint, tmp_path, recipe):
     model, names = recipe or checkpoint, ["Cz", "T3", "O1"]
@@ -58,7 +66,7 @@ def test_a_graph_that_disagrees_with_torch_is_not_kept(checkpoint, tmp_path, mon
 
 def test_refusals_say_why(decoder, tmp_path):
     for model, keys, message in [
-        ("riemann", {}, "matrix logarithms"),
+        ("riemann", {}, "has to be fitted"),
         ("spectrum", {}, "--channels"),
         (decoder, {"window": 3}, "windows of 2 s"),
         (decoder, {"ch_names": CHANNELS[:2]}, "lacks 6"),

@@ -7,7 +7,7 @@ import torch
 from evenband.data.windows import Windows
 from evenband.errors import EvenbandError
 from evenband.models.channels import standard_montage
-from evenband.models.registry import BASELINES, build_encoder, describe
+from evenband.models.registry import BASELINES, build_encoder
 from evenband.training.recipes import RECIPES, make_recipe
 
 NAMES = ("Fz", "C3", "C4", "Pz", "T7")
@@ -59,7 +59,7 @@ def test_a_missing_channel_and_silence_give_finite_features(encoder):
 
 
 def test_its_description_and_weights_rebuild_it(encoder):
-    rebuilt = build_encoder(describe(encoder)).eval()
+    rebuilt = build_encoder(encoder.description()).eval()
     rebuilt.load_state_dict(encoder.state_dict())
     assert torch.equal(rebuilt(SIGNAL, NAMES), encoder(SIGNAL, NAMES))
 

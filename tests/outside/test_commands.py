@@ -14,7 +14,7 @@ import evenband
 from evenband.data.windows import Windows
 from evenband.errors import EvenbandError
 from evenband.models.channels import standard_montage
-from evenband.models.registry import build_encoder, describe
+from evenband.models.registry import build_encoder
 
 CONFIG = {"encoder": NEEDED, "finetune": {"steps": 2, "batch_size": 4}}
 BRIEFLY = {"window": 2, "stride": 6, "precision": "fp32"}
@@ -28,7 +28,7 @@ def cohort(tmp_path_factory):
 @pytest.mark.parametrize("name", SMALL)
 def test_its_description_and_its_tensors_rebuild_it(saved, name):
     adapter, signal = encoder(saved[name]).at_layer(1), microvolts()
-    rebuilt = build_encoder(describe(adapter)).eval()
+    rebuilt = build_encoder(adapter.description()).eval()
     rebuilt.load_state_dict(adapter.state_dict())
     for copy in (rebuilt, pickle.loads(pickle.dumps(adapter))):
         assert torch.equal(copy(signal, CAP), adapter(signal, CAP))

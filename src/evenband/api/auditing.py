@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+from evenband.api.auto import Auto
 from evenband.api.job import ConfigLike, Job, PathLike, output_folder, training_flags
 from evenband.api.models import Context, Model, Stored, ToPretrain, resolve_models
 from evenband.api.overview import OVERVIEW, write_overview
@@ -19,7 +20,6 @@ from evenband.data.opening import open_corpus
 from evenband.data.provenance import overlap
 from evenband.errors import EvenbandError
 from evenband.models.checkpoint import Checkpoint
-from evenband.models.classical import Xdawn
 from evenband.models.encoder import Encoder
 from evenband.progress import say
 from evenband.report import REPORT, write_report
@@ -71,6 +71,8 @@ def audit(
     models = resolve_models(model, job)
     if not models:
         raise EvenbandError("No model was given. Name one or more to audit.")
+    if any(isinstance(each, Auto) for each in models):
+        raise EvenbandError("`auto` is a stack of several models. Audit them by their own names.")
     auditing = Auditing(open_corpus(data, **task_keys), job)
     models = [each.for_windows(auditing.sample.windows) for each in models]
     request = job.request("audit", auditing.corpus) | {
@@ -86,11 +88,11 @@ def audit(
 
 
 class Auditing:
-    """One dataset's sample and held-out groups. `brief` trades precision for time."""
+    """One dataset's sample and held-out groups."""
 
-    def __init__(self, corpus: Corpus, job: Job, brief: bool = False) -> None:
+    def __init__(self, corpus: Corpus, job: Job) -> None:
         self.corpus, self.job = corpus, job
-        self.settings = job.config.audit.brief() if brief else job.config.audit
+        self.settings = job.config.audit
         self.sample = draw_sample(corpus, self.settings.windows)
         for remark in self.sample.remarks:
             say(remark)
@@ -161,7 +163,7 @@ class Auditing:
                 f"{model.name} learns its features from labels, so it has none to audit. Train it, "
                 "and give the trained module to evenband.audit."
             )
-        if not isinstance(encoder, Xdawn):
+        if not encoder.fits_to_labels:
             with self.job.runtime.seeded(self.job.seed):
                 return encoder.fit(sample.windows[sample.rows("train")])
         if not self.corpus.is_labelled or sample.fold is None:

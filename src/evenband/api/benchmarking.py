@@ -102,7 +102,7 @@ def _scored(plan: Suite, entries: Sequence[Entry]) -> Sequence[Entry]:
 
 
 def _audited(plan: Suite, entries: Sequence[Entry]) -> list[Entry]:
-    return [entry for entry in entries if plan.audits and entry.model.role != "baseline"]
+    return [entry for entry in entries if plan.audits and entry.model.role in ("encoder", "twin")]
 
 
 def _described(entry: Entry) -> dict[str, Any]:

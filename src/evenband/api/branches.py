@@ -23,7 +23,7 @@ from evenband.models.checkpoint import Checkpoint
 from evenband.models.registry import build_encoder
 from evenband.models.spectra import n_samples
 from evenband.storage import write_json
-from evenband.training.inference import infer
+from evenband.training.inference import inferred
 from evenband.training.runtime import CPU, Runtime
 
 BRANCHES_FILE = "branches.json"
@@ -149,8 +149,7 @@ def _mean_tokens(encoder: BrainProEncoder, windows: Windows, runtime: Runtime) -
     def pooled(signal: Tensor, montage: Montage) -> Tensor:
         return torch.stack(list(encoder.branch_tokens(signal, montage).values()), 1).mean(2)
 
-    rows, _, values = zip(*infer(encoder, pooled, windows, runtime, "Probing"), strict=True)
-    return torch.cat(values).cpu().numpy()[np.argsort(np.concatenate(rows))]
+    return inferred(encoder, pooled, windows, runtime, "Probing")
 
 
 def identity_probes(features: dict[str, np.ndarray], table: pd.DataFrame) -> list[dict[str, Any]]:
@@ -201,6 +200,6 @@ def _score(
     for train, test in splits:
         inner = [np.flatnonzero(train & (folds == fold)) for fold in np.unique(folds[train])]
         fit = fit_ridge(features, labels, np.flatnonzero(train), inner)
-        predicted[test] = ((features[test] - fit.centre) @ fit.weight.T + fit.bias).argmax(1)
+        predicted[test] = fit.logits(features, np.flatnonzero(test)).argmax(1)
     truth = labels[predicted >= 0]
     return float(np.average(predicted[predicted >= 0] == truth, weights=balanced_weights(truth)))

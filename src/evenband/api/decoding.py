@@ -6,9 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from evenband.api.auto import AUTO
 from evenband.api.evaluation import EVALUATE_FILES, RESULTS
 from evenband.api.job import ConfigLike, PathLike, training_flags
 from evenband.api.loading import load_decoder
+from evenband.api.model_kinds import Calibrated
 from evenband.api.models import Given, Model, Stored, resolve_model, resolve_models
 from evenband.api.new_data import keys_to_keep, open_like, windows_for
 from evenband.api.overview import OVERVIEW
@@ -29,7 +31,6 @@ from evenband.report import write_report
 from evenband.storage import claim_folder, digest, read_json
 from evenband.training.runtime import Runtime
 
-DEFAULT_MODEL = "fame-tiny"
 # The overview of the data names files, so it stays out of a folder that is meant to be handed on.
 FIT_FILES = (DESCRIPTION, WEIGHTS, *(name for name in EVALUATE_FILES if name != OVERVIEW))
 _SCORE_KEYS = ("model", "mode", "balanced_accuracy", "ci", "ci_over", "n_windows", "overlap")
@@ -38,11 +39,12 @@ _SCORE_KEYS = ("model", "mode", "balanced_accuracy", "ci", "ci_over", "n_windows
 def fit(
     data: Any,
     /,
-    model: Any = DEFAULT_MODEL,
+    model: Any = AUTO,
     *,
     out: PathLike,
     mode: Mode = "probe",
     probe: str | None = None,
+    calibrate: bool = False,
     steps: int | None = None,
     epochs: float | None = None,
     batch_size: int | None = None,
@@ -56,7 +58,8 @@ def fit(
     """Score `model` as `evaluate` does, then fit it on everyone and store that decoder in `out`.
 
     Returns `results.json`'s content, in which subjects and recordings are numbered, not named.
-    A checkpoint that was pretrained on these subjects is accepted, and its score is marked.
+    A checkpoint that was pretrained on these subjects is accepted, and its score is marked. With
+    `calibrate`, the decoder centres each person's features on their own unlabelled windows.
     """
     job = UnnamedJob.make(
         seed,
@@ -70,7 +73,10 @@ def fit(
     folder = Path(out).expanduser()
     chosen = without_path(_storable(resolve_model(model, job), folder))
     evaluation = UnnamedEvaluation(open_corpus(data, **task_keys), job, mode)
-    models = evaluation.with_controls(resolve_models(chosen, job))
+    models = evaluation.with_controls(resolve_models(chosen, job), calibrate)
+    if calibrate:  # the decoder's own row comes first
+        chosen = Calibrated.of(chosen)
+        models = [chosen, *(each for each in models if each.name != chosen.name)]
     request = job.request("fit", evaluation.corpus) | {
         "model": digest([chosen.name, chosen.identity()]),
         "mode": mode,

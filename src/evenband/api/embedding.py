@@ -23,7 +23,7 @@ from evenband.data.opening import open_corpus
 from evenband.data.windows import Windows
 from evenband.evaluation.embedder import Embedder, check_pooling
 from evenband.evaluation.intake import Intake
-from evenband.evaluation.readout import Pooling
+from evenband.models.pooling import Pooling
 from evenband.progress import progress, say
 from evenband.storage import atomic
 from evenband.training.runtime import Runtime

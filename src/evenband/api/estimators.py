@@ -17,7 +17,7 @@ from sklearn.base import (
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from evenband.api.decoding import DEFAULT_MODEL
+from evenband.api.auto import AUTO
 from evenband.api.epochs import Preprocess, as_corpus, as_windows, read_epochs
 from evenband.api.evaluation import Evaluation
 from evenband.api.job import ConfigLike, Job, training_flags
@@ -31,10 +31,11 @@ from evenband.errors import EvenbandError, validated
 from evenband.evaluation.embedder import Embedder, check_pooling
 from evenband.evaluation.fitting import Mode
 from evenband.evaluation.intake import Intake
-from evenband.evaluation.readout import Pooling
 from evenband.models.channels import missing
+from evenband.models.pooling import Pooling
 from evenband.progress import say
 from evenband.recordings.recording import SFREQ
+from evenband.training.recipes import OWN_RECIPE
 from evenband.training.runtime import Runtime
 
 _PREPROCESSING = ("band", "line_freq", "reference", "reject")
@@ -167,7 +168,7 @@ class EEGClassifier(ClassifierMixin, _Estimator):
 
     def __init__(
         self,
-        model: Any = DEFAULT_MODEL,
+        model: Any = AUTO,
         *,
         mode: Mode = "probe",
         probe: str | None = None,
@@ -249,7 +250,7 @@ class EEGEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
 
     def __init__(
         self,
-        model: Any = "fame-tiny",
+        model: Any = OWN_RECIPE,
         *,
         pooling: Pooling = "mean",
         layer: int | None = None,

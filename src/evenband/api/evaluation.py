@@ -9,7 +9,9 @@ from typing import Any
 import pandas as pd
 
 from evenband.api.job import ConfigLike, Job, PathLike, output_folder, training_flags
+from evenband.api.model_kinds import Calibrated
 from evenband.api.models import Context, Model, resolve_model, resolve_models
+from evenband.api.outside import is_supervised
 from evenband.api.overview import OVERVIEW, write_overview
 from evenband.data.corpus import Corpus
 from evenband.data.cutting import labelled_windows
@@ -19,6 +21,7 @@ from evenband.data.provenance import overlap
 from evenband.data.splits import Fold, final_fold, make_folds, unit_of
 from evenband.data.windows import Windows
 from evenband.errors import EvenbandError
+from evenband.evaluation.centring import check_centrable
 from evenband.evaluation.fitting import Fitted, Fitter, Mode
 from evenband.evaluation.metrics import chance, paired_difference, score
 from evenband.evaluation.predictions import prediction_table, write_table
@@ -40,6 +43,7 @@ def evaluate(
     out: PathLike | None = None,
     mode: Mode = "probe",
     probe: str | None = None,
+    calibrate: bool = False,
     seeds: int = 1,
     steps: int | None = None,
     epochs: float | None = None,
@@ -55,7 +59,8 @@ def evaluate(
     """Score one model or a list of them beside the controls, and return `results.json`'s content.
 
     A recipe is pretrained inside each fold, for `steps` or `epochs`. `seeds` repeats everything
-    with that many seeds, counted from `seed`, on the same folds.
+    with that many seeds, counted from `seed`, on the same folds. `calibrate` adds a row for each
+    model in which every person's features are centred on their own unlabelled windows.
     """
     if seeds < 1:
         raise EvenbandError(f"--seeds is {seeds}. Give the number of repeats, 1 or more.")
@@ -71,7 +76,7 @@ def evaluate(
     job = replace(job, runtime=job.runtime.joined())
     models, team = resolve_models(model, job), job.runtime.team
     evaluation = Evaluation(open_corpus(data, **task_keys), job, mode)
-    models = evaluation.with_controls(models)
+    models = evaluation.with_controls(models, calibrate)
     if not allow_overlap:
         evaluation.refuse_overlap(models)
     request = job.request("evaluate", evaluation.corpus) | {
@@ -98,11 +103,20 @@ class Evaluation:
         self.windows = _scorable(corpus)
         self.folds = make_folds(self.windows.table, corpus.task)
 
-    def with_controls(self, models: Sequence[Model]) -> list[Model]:
+    def with_controls(self, models: Sequence[Model], calibrate: bool = False) -> list[Model]:
         names = ["bandpower", "spectrum", "riemann"] + ["xdawn"] * self.corpus.task.uses_events
         models = [model.for_windows(self.windows) for model in models]
         given = {model.name for model in models}
-        return [*models, *(resolve_model(name, self.job) for name in names if name not in given)]
+        models += [resolve_model(name, self.job) for name in names if name not in given]
+        if not calibrate:
+            return models
+        if self.mode == "finetune" or any(map(is_supervised, models)):
+            raise EvenbandError(
+                "--calibrate centres frozen features, so it does not go with fine-tuning or a "
+                "supervised network. Leave one of them out."
+            )
+        check_centrable(self.windows.table, unit_of(self.corpus.task))
+        return [*models, *(Calibrated.of(model) for model in models if model.role != "twin")]
 
     def overlap(self, model: Model) -> list[str]:
         """The test groups that the model's pretraining saw."""
@@ -120,13 +134,14 @@ class Evaluation:
                     "which marks every output."
                 )
 
-    def fitter(self, job: Job) -> Fitter:
-        config = job.config
-        return Fitter(self.windows, job.runtime, job.seed, self.mode, config.probe, config.finetune)
+    def fitter(self, model: Model, job: Job) -> Fitter:
+        settings = self.mode, job.config.probe, job.config.finetune
+        unit = unit_of(self.corpus.task) if isinstance(model, Calibrated) else None
+        return Fitter(self.windows, job.runtime, job.seed, *settings, unit)
 
     def fits(self, model: Model, job: Job) -> Iterator[Fitted]:
         """A decoder for each fold in turn. Features that no fold changes are computed once."""
-        fitter, context = self.fitter(job), Context(job, self.corpus)
+        fitter, context = self.fitter(model, job), Context(job, self.corpus)
         shared = None if model.depends_on_fold else model.candidates(context)
         if shared and fitter.shares_features(shared[0].encoder):
             yield from fitter.fit(shared, self.folds)
@@ -139,7 +154,7 @@ class Evaluation:
         """The decoder to use: fitted as in each fold, but on everyone."""
         context = Context(self.job, self.corpus, title=", on all data")
         everyone = final_fold(self.windows.table, self.corpus.task)
-        return self.fitter(self.job).fit(model.candidates(context), [everyone])[0]
+        return self.fitter(model, self.job).fit(model.candidates(context), [everyone])[0]
 
     def predictions(self, model: Model, seed: int) -> pd.DataFrame:
         """Each test window's prediction. `attrs` has the mode, and what each fold chose."""
@@ -155,7 +170,7 @@ class Evaluation:
             montages = [self.windows.montages[index] for index in tested["montage"].unique()]
             about["remarks"] += [text for montage in montages for text in encoder.remarks(montage)]
             about["chosen"].append(fitted.outcome.chosen)
-            about["mode"] = self.fitter(job).mode_of(encoder)
+            about["mode"] = self.fitter(model, job).mode_of(encoder)
         predictions = pd.concat(frames, ignore_index=True)
         predictions.attrs = about | {"remarks": list(dict.fromkeys(about["remarks"]))}
         return predictions

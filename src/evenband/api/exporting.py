@@ -21,9 +21,7 @@ from evenband.data.windows import Montage
 from evenband.errors import EvenbandError, require, validated
 from evenband.evaluation.decoder import Decoder
 from evenband.models.channels import standard_montage
-from evenband.models.classical import TangentSpace
 from evenband.models.encoder import Encoder
-from evenband.models.registry import describe
 from evenband.models.spectra import n_samples
 from evenband.models.wrapped import Wrapped
 from evenband.progress import say
@@ -61,7 +59,7 @@ def export(
     for remark in encoder.remarks(montage):
         say(remark)
     metadata = _metadata(module, montage, n_times)
-    if file.claim(["export", metadata, describe(encoder), weights_digest(module)]):
+    if file.claim(["export", metadata, encoder.description(), weights_digest(module)]):
         graph = _ForOneCap(module, montage).eval()
         converted = _converted(graph, (len(montage.ch_names), n_times), encoder.kind)
         for key, value in metadata.items():
@@ -86,15 +84,10 @@ class _ForOneCap(nn.Module):
 
 
 def _check_exportable(encoder: Encoder) -> None:
-    if isinstance(encoder, TangentSpace):
-        raise EvenbandError(
-            f"`{encoder.kind}` takes matrix logarithms, for which ONNX has no operator. Use "
-            "`predict` or `evenband.load`, or fit a decoder on another model."
-        )
     if isinstance(encoder, Wrapped):
         raise EvenbandError(f"{encoder.name} is your own code. Export it with torch.onnx.export.")
-    if encoder.supervised and not encoder.trained_on:
-        raise EvenbandError("This model is untrained. Train it with `fit`, and export the decoder.")
+    if (encoder.supervised or encoder.needs_fit) and not encoder.trained_on:
+        raise EvenbandError("This model has to be fitted. Use `fit`, and export the decoder.")
     if (size := sum(tensor.nbytes for tensor in encoder.state_dict().values())) > _MOST_BYTES:
         raise EvenbandError(
             f"The weights take {size / 2**30:.1f} GiB, and one ONNX file holds 2. "

@@ -17,8 +17,9 @@ from evenband.errors import EvenbandError, validated
 from evenband.evaluation.fitting import ProbeSettings
 from evenband.evaluation.supervised import Supervision
 from evenband.models.encoder import Settings
+from evenband.models.registry import BASELINES
 from evenband.storage import digest, read_toml
-from evenband.training.recipes import Recipe, make_recipe, merged
+from evenband.training.recipes import OWN_RECIPE, Recipe, make_recipe, merged
 from evenband.training.runtime import Runtime
 from evenband.training.schedule import EXECUTION
 from evenband.version import __version__, versions
@@ -34,6 +35,10 @@ class Selection(Settings):
     checkpoints: bool = False  # those that `save_every` kept
 
 
+class AutoSettings(Settings):
+    models: tuple[str, ...] = Field((OWN_RECIPE, *BASELINES), min_length=1)
+
+
 class Config(Settings):
     """The tables of a `--config` file. The first four change a recipe."""
 
@@ -43,6 +48,7 @@ class Config(Settings):
     training: dict[str, Any] = Field(default_factory=dict)
     select: Selection = Selection()
     probe: ProbeSettings = ProbeSettings()
+    auto: AutoSettings = AutoSettings()
     finetune: dict[str, Any] = Field(default_factory=dict)
     audit: AuditSettings = AuditSettings()
 

@@ -5,14 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from evenband.api.job import ConfigLike, Job
-from evenband.api.models import Context, resolve_model
+from evenband.api.models import NAMES, Context, resolve_model
 from evenband.errors import EvenbandError
 from evenband.evaluation.decoder import DESCRIPTION, Decoder
 from evenband.models.checkpoint import CONFIG, WEIGHTS
 from evenband.models.encoder import Encoder
 from evenband.models.hub import download
-from evenband.models.registry import BASELINES
-from evenband.training.recipes import RECIPES
 
 
 def load(
@@ -41,7 +39,7 @@ def find_decoder(model: Any) -> Decoder | None:
     """The decoder that `model` is or names; None if it is anything else."""
     if isinstance(model, Decoder):
         return model
-    if not isinstance(model, str | os.PathLike) or model in (*BASELINES, *RECIPES):
+    if not isinstance(model, str | os.PathLike) or model in NAMES:
         return None
     folder = _folder(model)
     return Decoder.load(folder) if (folder / DESCRIPTION).is_file() else None

@@ -21,7 +21,7 @@ from evenband.evaluation.fitting import Candidate
 from evenband.models.channels import ten_five, union
 from evenband.models.checkpoint import Checkpoint
 from evenband.models.encoder import Encoder
-from evenband.models.registry import build_encoder, describe
+from evenband.models.registry import build_encoder
 from evenband.models.wrapped import Wrapped
 from evenband.progress import say
 from evenband.storage import digest
@@ -68,7 +68,7 @@ class Model(ABC):
 
     @property
     def role(self) -> str:
-        """`encoder`, or the kind of control: `twin` or `baseline`."""
+        """`encoder`, `stack`, `calibrated`, or the kind of control: `twin` or `baseline`."""
         return "encoder"
 
     def twin(self) -> "Model | None":
@@ -135,7 +135,7 @@ class Twin(Model):
         return [self.trained.identity(), self.seed]
 
     def encoder(self, context: Context) -> Encoder:
-        description = describe(self.trained.encoder(context))
+        description = self.trained.encoder(context).description()
         return Described(self.name, description, "twin", self.seed).encoder(context)
 
 
@@ -236,6 +236,41 @@ class ToPretrain(Model):
             checkpoint = run.run(folder, f"Pretraining {self.name}{context.title}", save_every)
             team.lead(lambda: (folder / STATE).unlink(missing_ok=True))
         return Stored(self.name, checkpoint)
+
+
+@dataclass(frozen=True)
+class Calibrated(Model):
+    """`plain`, probed on features from which each person's own mean is taken."""
+
+    plain: Model
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        return cls(f"{model.name} (calibrated)", model)
+
+    @property
+    def role(self) -> str:
+        return "calibrated"
+
+    @property
+    def depends_on_fold(self) -> bool:
+        return self.plain.depends_on_fold
+
+    @property
+    def trained_on(self) -> Sequence[Mapping[str, Any]]:
+        return self.plain.trained_on
+
+    def identity(self) -> Any:
+        return self.plain.identity()
+
+    def for_windows(self, windows: Windows) -> Self:
+        return replace(self, plain=self.plain.for_windows(windows))
+
+    def encoder(self, context: Context) -> Encoder:
+        return self.plain.encoder(context)
+
+    def candidates(self, context: Context) -> list[Candidate]:
+        return self.plain.candidates(context)
 
 
 @dataclass(frozen=True)

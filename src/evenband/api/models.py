@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evenband.api import outside
+from evenband.api.auto import AUTO, Auto
 from evenband.api.encoder_table import addressed, encoder_table, short_name
 from evenband.api.job import Job
 from evenband.api.model_kinds import Context, Described, Given, Model, Stored, ToPretrain, Untrained
@@ -22,6 +23,8 @@ from evenband.progress import say
 from evenband.training.recipes import RECIPES
 
 __all__ = ["Context", "Given", "Model", "Stored", "ToPretrain", "resolve_model", "resolve_models"]
+
+NAMES = (AUTO, *BASELINES, *RECIPES)
 
 
 def resolve_model(model: Any, job: Job) -> Model:
@@ -61,9 +64,11 @@ def resolve_models(models: Any, job: Job) -> list[Model]:
 def _named(name: str, job: Job) -> Model:
     folder, known = Path(name).expanduser(), name.lower()
     is_checkpoint = (folder / CONFIG).is_file()
-    if known in (*BASELINES, *RECIPES) and (name == known or not is_checkpoint):
+    if known in NAMES and (name == known or not is_checkpoint):
         if is_checkpoint:
             say(f"{name} is taken as a name. For the folder of that name, write ./{name}.")
+        if known == AUTO:
+            return Auto(AUTO, [_member_of_auto(each, job) for each in job.config.auto.models])
         if known in BASELINES:
             return Described(known, {"kind": known}, "baseline")
         return ToPretrain(known, job.recipe(known))
@@ -92,6 +97,15 @@ def _named(name: str, job: Job) -> Model:
     return _stored(name, folder)
 
 
+def _member_of_auto(name: str, job: Job) -> Model:
+    member = None if name.lower() == AUTO else _named(name, job)
+    if member is None or outside.is_supervised(member):
+        raise EvenbandError(
+            f"`auto` stacks frozen features, and {name} has none. Remove it from [auto]."
+        )
+    return member
+
+
 def _stored(name: str, folder: Path) -> Stored:
     if (folder / DESCRIPTION).is_file() and not (folder / CONFIG).is_file():
         # Its encoder may have learned from labels, which no overlap check would notice.
@@ -106,13 +120,13 @@ def _stored(name: str, folder: Path) -> Stored:
         )
     if name and folder.is_dir():
         return Stored(name, Checkpoint(folder))
-    names = [*BASELINES, *RECIPES, *(f"random:{recipe}" for recipe in RECIPES)]
+    names = [*NAMES, *(f"random:{recipe}" for recipe in RECIPES)]
     kinds = {short: adapter.kind for short, adapter in outside.CLASSES.items()}
     meant = _suggestion(kinds.get(name.lower(), name), [*names, *kinds.values()])
     raise EvenbandError(
         f"The model {name!r} is not a folder or a known name.{meant} Give a "
         f"checkpoint folder, a recipe ({', '.join(RECIPES)}), a baseline ({', '.join(BASELINES)}), "
-        "random:RECIPE, braindecode:CLASS[:WEIGHTS] or hf:OWNER/NAME."
+        "auto, random:RECIPE, braindecode:CLASS[:WEIGHTS] or hf:OWNER/NAME."
     )
 
 

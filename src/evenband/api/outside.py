@@ -53,6 +53,10 @@ class Outside(Model):
         return encoder.eval()
 
 
+def is_supervised(model: Model) -> bool:
+    return isinstance(model, Outside) and model.adapter.supervised
+
+
 def named(name: str, adapter: type[Adapter], source: str | None, job: Job) -> Outside:
     """`source` is the WEIGHTS part of `name`."""
     braindecode()  # a missing extra is the first thing to mend

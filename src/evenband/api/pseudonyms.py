@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from evenband.api.auto import Auto
 from evenband.api.evaluation import Evaluation
 from evenband.api.job import Job
 from evenband.api.models import Model
@@ -25,6 +26,8 @@ class UnnamedJob(Job):
         task = {key: value for key, value in record["task"].items() if key != "pattern"}
         if not isinstance(task["split"], str):
             task["split"] = "listed"
+        members = record["config"]["auto"]["models"]
+        members[:] = [_FOLDERS_OF_A_PATH.sub("", name) for name in members]
         return record | {"data": record["data"] | {"name": "training data"}, "task": task}
 
 
@@ -63,6 +66,8 @@ class UnnamedEvaluation(Evaluation):
 
 def without_path(model: Model) -> Model:
     """An absolute path in a model's name is cut to its last part."""
+    if isinstance(model, Auto):
+        return replace(model, members=[without_path(member) for member in model.members])
     return replace(model, name=_FOLDERS_OF_A_PATH.sub("", model.name))
 
 

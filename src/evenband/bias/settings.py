@@ -1,6 +1,6 @@
 """The `[audit]` table of a configuration."""
 
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import Field
 
@@ -20,10 +20,3 @@ class AuditSettings(Settings):
     components: int = Field(100, gt=0)
     floor: float = Field(0.1, gt=0, lt=1)  # losses are clipped to [floor, 1] for the metrics
     needed: float = Field(0.95, gt=0, le=1)  # a verdict needs one band's loss under this
-
-    def brief(self) -> Self:
-        """For a first look: a smaller sample and shorter training."""
-        limits = {"windows": 400, "tokens": 12_000, "steps": 100, "similarity_windows": 64}
-        return self.model_copy(
-            update={key: min(getattr(self, key), most) for key, most in limits.items()}
-        )

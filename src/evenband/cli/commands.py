@@ -27,6 +27,7 @@ from evenband.cli.flags import (
     Setup,
     TaskKeys,
     keywords,
+    layer_numbers,
 )
 
 app = App(
@@ -183,7 +184,7 @@ def audit(
         data,
         model,
         out=out,
-        layers=layers if layers in (None, "all") else str(layers).split(","),
+        layers=layer_numbers(layers),
         checkpoints=checkpoints,
         overwrite=overwrite,
         **keywords(length, setup, device, task),

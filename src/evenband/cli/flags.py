@@ -75,6 +75,11 @@ def _items(words: list[str]) -> list[str]:
     return [item.strip() for item in words[0].split(",")] if len(words) == 1 else words
 
 
+def layer_numbers(text: str | None) -> Any:
+    """The configuration checks them, as it does those of a file."""
+    return text if text is None or text == "all" else _items([text])
+
+
 def _pairs(words: list[str]) -> dict[str, Any]:
     if words[0].startswith("{"):
         return _inline_table(" ".join(words))

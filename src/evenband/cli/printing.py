@@ -77,10 +77,12 @@ def inspection(found: Mapping[str, Any]) -> None:
 
 
 def scores(results: Mapping[str, Any]) -> None:
-    ranked = sorted(results["results"], key=lambda result: -result["balanced_accuracy"])
+    ranked = sorted(
+        results["results"], key=lambda r: (r["role"] == "calibrated", -r["balanced_accuracy"])
+    )
     rows = [
         [
-            result["model"] + " *" * result["overlap"],
+            result["model"] + " (untrained)" * _seems_trained(result) + " *" * result["overlap"],
             f"{result['balanced_accuracy']:.3f}",
             "{:.3f} to {:.3f}".format(*result["ci"]) if "ci_over" in result else "",
             f"{result['auroc']:.3f}",
@@ -90,7 +92,13 @@ def scores(results: Mapping[str, Any]) -> None:
     table(["model", "balanced accuracy", "95% interval", "AUROC"], rows)
     if any(result["overlap"] for result in ranked):
         line("* Pretrained on test data, so the score may be inflated.")
+    if ranked[-1]["role"] == "calibrated":
+        line(f"Calibrated rows used each test {results['unit']}'s own unlabelled windows.")
     line()
+
+
+def _seems_trained(result: Mapping[str, Any]) -> bool:
+    return result["role"] == "twin" and not result["model"].lower().startswith("random:")
 
 
 def audit(found: Mapping[str, Any]) -> None:

@@ -10,16 +10,18 @@ def balanced_weights(labels: np.ndarray) -> np.ndarray:
     return len(labels) / (np.count_nonzero(counts) * counts[labels])
 
 
-def calibrate(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """The factor on held-out `scores` that gives the least class-balanced log loss, and that loss.
+def smoothed_targets(labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """As in Platt's method, so that a few perfect scores cannot claim certainty."""
+    doubt = (n_classes / (np.bincount(labels)[labels] + n_classes))[:, None]
+    return (1 - doubt) * np.eye(n_classes)[labels] + doubt / n_classes
 
-    Targets are smoothed as in Platt's method, so that a few perfect scores cannot claim certainty.
-    """
+
+def calibrate(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """The factor on held-out `scores` that gives the least class-balanced log loss; that loss."""
     n_windows, n_classes = scores.shape
     centred = (scores - scores.max(1, keepdims=True)).astype(np.float64).T.copy()
     spread = -centred.mean() or 1.0
-    doubt = n_classes / (np.bincount(labels)[labels] + n_classes)
-    aimed = (1 - doubt) * centred[labels, np.arange(n_windows)] + doubt * centred.mean(0)
+    aimed = (smoothed_targets(labels, n_classes).T * centred).sum(0)
     weights = balanced_weights(labels) / n_windows
 
     def loss(log_factor: float) -> float:

@@ -9,16 +9,18 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from evenband.data.names import listed
 from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError, validated
+from evenband.evaluation.centring import centre
 from evenband.evaluation.intake import Intake
-from evenband.evaluation.readout import Readout, ReadoutSettings, pool
+from evenband.evaluation.readout import Readout, ReadoutSettings
 from evenband.models.channels import Positions, montage_of
 from evenband.models.checkpoint import WEIGHTS, load_strictly, save_tensors
 from evenband.models.encoder import Encoder, Settings
-from evenband.models.registry import build_encoder, describe
+from evenband.models.registry import build_encoder
 from evenband.storage import read_versioned, write_json
-from evenband.training.inference import infer
+from evenband.training.inference import inferred
 from evenband.training.runtime import CPU, Runtime
 
 FORMAT_VERSION = 1
@@ -62,14 +64,19 @@ class Decoder(nn.Module):
     def channels(self) -> Montage:
         return self.intake.channels
 
-    def logits(self, signal: Tensor, montage: Montage) -> Tensor:
+    def features(self, signal: Tensor, montage: Montage) -> Tensor:
         signal, montage = self.intake.take(signal, montage)
-        rows = montage.ch_names if self.encoder.layout.per_channel else None
-        pooling, slots = self.readout.settings.pooling, self.channels.ch_names
-        scores = [
-            self.readout(pool(self.encoder.encode(piece, montage).float(), pooling, rows, slots))
-            for piece in self.readout.pieces(signal)
-        ]
+        grid, views = self.encoder.encode(signal, montage), self.readout.settings.views
+        return self.encoder.pooled(grid, views, montage, self.channels.ch_names)
+
+    def logits(self, signal: Tensor, montage: Montage) -> Tensor:
+        if unit := self.readout.settings.centred_by:
+            raise EvenbandError(
+                f"This decoder is calibrated to each {unit}, so it needs all their windows at "
+                "once. Use `predict`, or fit again without --calibrate."
+            )
+        pieces = self.readout.pieces(signal)
+        scores = [self.readout(self.features(piece, montage)) for piece in pieces]
         return scores[0] if len(scores) == 1 else torch.stack(scores).mean(0)
 
     def forward(
@@ -89,9 +96,23 @@ class Decoder(nn.Module):
         return self.logits(signal, montage).softmax(-1)
 
     def window_logits(self, windows: Windows, runtime: Runtime, title: str = "") -> np.ndarray:
+        unit, table = self.readout.settings.centred_by, windows.table
+        if unit is None:
+            return inferred(self, self.logits, windows, runtime, title)
+        if (unknown := table[unit].isna()).any():
+            raise EvenbandError(
+                f"This decoder is calibrated to each {unit}, and none is known for "
+                f"{listed(table['recording'][unknown].unique(), 3)}. Name them, as in "
+                '--pattern "{subject}_*.edf".'
+            )
         logits = np.empty((len(windows), len(self.classes)), np.float32)
-        for rows, _, values in infer(self, self.logits, windows, runtime, title):
-            logits[rows] = values.cpu().numpy()
+        for rows in table.groupby(unit).indices.values():
+            features = inferred(self, self.features, windows[rows], runtime, title)
+            centre(features, table.iloc[rows], unit)
+            with torch.no_grad():
+                logits[rows] = self.readout(
+                    torch.from_numpy(features).to(self.readout.centre)
+                ).cpu()
         return logits
 
     def description(self) -> dict[str, Any]:
@@ -101,7 +122,7 @@ class Decoder(nn.Module):
             score=self.score,
             intake=self.intake,
             readout=self.readout.settings,
-            encoder=describe(self.encoder),
+            encoder=self.encoder.description(),
             trained_on=[dict(dataset) for dataset in self.encoder.trained_on],
         ).model_dump(mode="json")
 

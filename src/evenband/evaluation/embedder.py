@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError
 from evenband.evaluation.intake import Intake
-from evenband.evaluation.readout import Pooling, pool
 from evenband.models.encoder import Encoder
-from evenband.training.inference import infer
+from evenband.models.pooling import Pooling, View
+from evenband.training.inference import inferred
 from evenband.training.runtime import Runtime
 
 
@@ -33,15 +33,9 @@ class Embedder(nn.Module):
 
     def forward(self, signal: Tensor, montage: Montage) -> Tensor:
         signal, montage = self.intake.take(signal, montage)
-        rows = montage.ch_names if self.encoder.layout.per_channel else None
-        grid = self.encoder.encode(signal, montage).float()
-        return pool(grid, self.pooling, rows, self.intake.channels.ch_names)
+        grid, slots = self.encoder.encode(signal, montage), self.intake.channels.ch_names
+        return self.encoder.pooled(grid, [View(self.pooling)], montage, slots)
 
     def features(self, windows: Windows, runtime: Runtime) -> np.ndarray:
         """`(n_windows, n_features)` float32."""
-        features = np.empty((0, 0), np.float32)
-        for rows, _, values in infer(self, self, windows, runtime):
-            if not features.size:
-                features = np.empty((len(windows), values.shape[1]), np.float32)
-            features[rows] = values.cpu().numpy()
-        return features
+        return inferred(self, self, windows, runtime)

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from torch import Tensor
 
 from evenband.data.windows import Windows
-from evenband.evaluation.readout import Pooling, pool
 from evenband.models.encoder import Encoder
+from evenband.models.pooling import View
 from evenband.progress import progress
 from evenband.training.inference import infer
 from evenband.training.runtime import Runtime
@@ -20,33 +19,26 @@ def extract(
     encoder: Encoder,
     windows: Windows,
     slots: Sequence[str],
-    poolings: Sequence[Pooling],
+    views: Sequence[View],
     runtime: Runtime,
-) -> dict[Pooling, np.ndarray]:
-    """`(n_windows, n_features)` for each of the `poolings` that differs from the others."""
-    features: dict[Pooling, np.ndarray] = {}
-
-    def pooled(grid: Tensor, ch_names: Sequence[str], pooling: Pooling) -> np.ndarray:
-        rows = ch_names if encoder.layout.per_channel else None
-        return pool(grid, pooling, rows, slots).cpu().numpy()
-
+) -> dict[View, np.ndarray]:
+    """`(n_windows, n_features)` for each of the `views` that differs from the others."""
+    features: dict[View, np.ndarray] = {}
     with progress(f"Encoding with {encoder.kind}", len(windows)) as advance:
         for rows, montage, grid in infer(encoder, encoder.encode, windows, runtime):
             if not features:
-                widths = {p: pooled(grid[:1], montage.ch_names, p).shape[1] for p in poolings}
+                widths = {v: encoder.pooled(grid[:1], [v], montage, slots).shape[1] for v in views}
                 features = _allocated(widths, len(windows))
-            for pooling, values in features.items():
-                values[rows] = pooled(grid, montage.ch_names, pooling)
+            for view, values in features.items():
+                values[rows] = encoder.pooled(grid, [view], montage, slots).cpu().numpy()
             advance(amount=len(rows))
     return features
 
 
-def _allocated(widths: dict[Pooling, int], n_windows: int) -> dict[Pooling, np.ndarray]:
-    distinct = {width: pooling for pooling, width in reversed(widths.items())}
+def _allocated(widths: dict[View, int], n_windows: int) -> dict[View, np.ndarray]:
+    distinct = {(view.part, width): view for view, width in reversed(widths.items())}
     return {
-        pooling: np.empty(
-            (n_windows, width), "f4" if n_windows * width <= _MAX_FP32_VALUES else "f2"
-        )
-        for width, pooling in distinct.items()
-        if n_windows * width <= _MAX_VALUES or width == min(distinct)
+        view: np.empty((n_windows, width), "f4" if n_windows * width <= _MAX_FP32_VALUES else "f2")
+        for (_, width), view in distinct.items()
+        if n_windows * width <= _MAX_VALUES or width == min(widths.values())
     }

@@ -1,8 +1,9 @@
 """Fitting a decoder for each fold. Everything is chosen without the fold's test rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,12 +11,14 @@ import pandas as pd
 import torch
 from pydantic import Field
 
-from evenband.data.splits import Fold, selection_splits
+from evenband.data.splits import Fold, Unit, selection_splits
 from evenband.data.windows import Montage, Windows
 from evenband.errors import validated
+from evenband.evaluation.centring import centre
 from evenband.evaluation.decoder import Decoder
 from evenband.evaluation.features import extract
-from evenband.evaluation.readout import Pooling, Readout, ReadoutSettings
+from evenband.evaluation.probing import Probed, Stack
+from evenband.evaluation.readout import Readout
 from evenband.evaluation.ridge import fit_ridge
 from evenband.evaluation.supervised import (
     PAPER_PROBES,
@@ -27,7 +30,9 @@ from evenband.evaluation.supervised import (
 )
 from evenband.models.channels import union
 from evenband.models.encoder import Encoder, Settings
-from evenband.training.runtime import CPU, Runtime
+from evenband.models.joined import Joined
+from evenband.models.pooling import Pooling, View
+from evenband.training.runtime import Runtime
 
 Mode = Literal["probe", "finetune"]
 
@@ -60,6 +65,7 @@ class Fitter:
     mode: Mode = "probe"
     probe: ProbeSettings = field(default_factory=ProbeSettings)
     finetuning: Mapping[str, Any] = field(default_factory=dict)
+    centred_by: Unit | None = None
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -93,9 +99,9 @@ class Fitter:
         return list(best.values())
 
     def _fit_alone(self, encoder: Encoder, fold: Fold) -> Fitted:
-        table = self.windows.table
-        with self.runtime.seeded(self.seed):
-            encoder = encoder.fit(self.windows[fold.rows(table, "train")])
+        if isinstance(encoder, Joined):
+            return self._join(encoder, fold)
+        table, encoder = self.windows.table, self._fitted(encoder, fold)
         if self.mode_of(encoder) == "probe":
             return self._probe(encoder, [fold])[0]
         settings = validated(Supervision, encoder.finetuning | dict(self.finetuning), "[finetune]")
@@ -108,43 +114,78 @@ class Fitter:
 
     def _probe(self, encoder: Encoder, folds: Sequence[Fold]) -> list[Fitted]:
         # The papers' probes are for their encoders; a control must not be weakened by them.
-        paper = PAPER_PROBES.get(self.probe.kind) if encoder.is_trainable else None
-        poolings = [paper.pooling] if paper else self.probe.poolings
-        windows, fits = self.windows, []
-        features = extract(encoder, windows, self.channels.ch_names, poolings, self.runtime)
+        if encoder.is_trainable and (paper := PAPER_PROBES.get(self.probe.kind)):
+            (values,) = self._features(encoder, [View(paper.pooling)]).values()
+            return [self._by_gradient(encoder, values, paper, fold) for fold in folds]
+        features, fits = self._features(encoder), []
         for fold in folds:
-            if paper:
-                values, examples = features[paper.pooling], self._examples(fold)
-                readout, outcome = fit_head(values, examples, paper, self.runtime, self.seed)
-            else:
-                readout, outcome = self.ridge(features, fold)
-            tested = features[readout.settings.pooling][fold.rows(windows.table, "test")]
-            with torch.no_grad():
-                logits = [readout.cpu()(part) for part in torch.from_numpy(tested).split(256)]
-            decoder = Decoder(encoder, readout, self.channels, windows.classes, windows.n_times)
-            fits.append(Fitted(decoder.eval(), outcome, torch.cat(logits).numpy()))
+            stack = self._stack(list(self._ridges("", encoder, features, fold)), fold)
+            readout = stack.readout([probe.view for probe in stack.probes])
+            outcome = Outcome(stack.loss, stack.chosen())
+            fits.append(Fitted(self._decoder(encoder, readout), outcome, stack.tested))
         return fits
 
-    def ridge(self, features: Mapping[Pooling, np.ndarray], fold: Fold) -> tuple[Readout, Outcome]:
+    def _join(self, joined: Joined, fold: Fold) -> Fitted:
+        """Stack the views of all its members, and keep those that get a weight."""
+        probes: list[Probed] = []
+        for member, unfitted in joined.members:
+            encoder = self._fitted(unfitted, fold)
+            probes += self._ridges(member.name, encoder, self._features(encoder), fold)
+        stack = self._stack(probes, fold)
+        kept = [
+            (name, encoder, [probe.view for probe in own])
+            for (name, encoder), own in groupby(stack.probes, lambda p: (p.name, p.encoder))
+        ]
+        encoder, readout = Joined.of(kept, self.channels.ch_names), stack.readout([View("mean")])
+        outcome = Outcome(stack.loss, {"models": stack.share_of_each_model(), **stack.chosen()})
+        return Fitted(self._decoder(encoder, readout), outcome, stack.tested)
+
+    def _ridges(
+        self, name: str, encoder: Encoder, features: Mapping[View, np.ndarray], fold: Fold
+    ) -> Iterator[Probed]:
         table = self.windows.table
         train, held_out = fold.rows(table, "train"), selection_splits(table, fold)
-        fits = {
-            p: fit_ridge(values, self.labels, train, held_out) for p, values in features.items()
-        }
-        pooling, fit = min(fits.items(), key=lambda item: item[1].loss)
-        n_classes, n_features = fit.weight.shape
-        with CPU.seeded(0):
-            readout = Readout(
-                ReadoutSettings(pooling=pooling, n_features=n_features, n_classes=n_classes)
-            )
-        state = {
-            "centre": fit.centre,
-            "sharpness": fit.sharpness,
-            "linear.weight": fit.weight,
-            "linear.bias": fit.bias,
-        }
-        readout.load_state_dict({name: torch.tensor(value) for name, value in state.items()})
-        return readout.eval(), Outcome(fit.loss, {"pooling": pooling, "strength": fit.strength})
+        for view, values in features.items():
+            blind = None
+            if encoder.fits_to_labels and not fold.validation:
+                refitted = (self._fitted(encoder, fold, without=rows) for rows in held_out)
+                blind = (self._features(each, [view])[view] for each in refitted)
+            fit = fit_ridge(values, self.labels, train, held_out, blind)
+            yield Probed(name, encoder, view, fit, fit.logits(values, fold.rows(table, "test")))
+
+    def _stack(self, probes: Sequence[Probed], fold: Fold) -> Stack:
+        held_out = np.concatenate(selection_splits(self.windows.table, fold))
+        return Stack.of(probes, self.labels[held_out])
+
+    def _by_gradient(
+        self, encoder: Encoder, features: np.ndarray, settings: Supervision, fold: Fold
+    ) -> Fitted:
+        examples = self._examples(fold)
+        readout, outcome = fit_head(features, examples, settings, self.runtime, self.seed)
+        tested = torch.from_numpy(features[fold.rows(self.windows.table, "test")])
+        with torch.no_grad():
+            logits = torch.cat([readout.cpu()(part) for part in tested.split(256)])
+        return Fitted(self._decoder(encoder, readout), outcome, logits.numpy())
+
+    def _fitted(
+        self, encoder: Encoder, fold: Fold, without: Sequence[int] | np.ndarray = ()
+    ) -> Encoder:
+        rows = np.setdiff1d(fold.rows(self.windows.table, "train"), np.asarray(without, int))
+        with self.runtime.seeded(self.seed):
+            return encoder.fit(self.windows[rows])
+
+    def _features(self, encoder: Encoder, views: Sequence[View] = ()) -> dict[View, np.ndarray]:
+        views = views or encoder.views(self.probe.poolings)
+        features = extract(encoder, self.windows, self.channels.ch_names, views, self.runtime)
+        if self.centred_by:
+            for values in features.values():
+                centre(values, self.windows.table, self.centred_by)
+        return features
+
+    def _decoder(self, encoder: Encoder, readout: Readout) -> Decoder:
+        readout.settings = readout.settings.model_copy(update={"centred_by": self.centred_by})
+        windows = self.windows
+        return Decoder(encoder, readout, self.channels, windows.classes, windows.n_times).eval()
 
     def _examples(self, fold: Fold) -> Examples:
         table = self.windows.table

@@ -1,44 +1,25 @@
-"""From an encoder's tokens to class scores: pooling, then a linear layer or a perceptron."""
+"""From pooled features to class scores: a linear layer or a perceptron."""
 
-from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from evenband.data.splits import Unit
 from evenband.models.encoder import Settings
-
-Pooling = Literal["flatten", "time", "mean"]
-"""Keep every token, average each channel's tokens over time, or average them all."""
-
-
-def pool(
-    grid: Tensor, pooling: Pooling, rows: Sequence[str] | None, slots: Sequence[str]
-) -> Tensor:
-    """`(batch, n_features)` from a token grid whose `rows` are channels, or None if they are not.
-
-    Channels are put in the order of `slots`. The features of one that is missing are NaN.
-    """
-    if pooling == "mean":
-        return grid.mean((1, 2))
-    features = grid.mean(2) if pooling == "time" else grid.flatten(2)
-    if rows is None or tuple(rows) == tuple(slots):
-        return features.flatten(1)
-    row_of = {name: row for row, name in enumerate(rows)}
-    with_blank = torch.cat([features, torch.full_like(features[:, :1], torch.nan)], dim=1)
-    return with_blank[:, [row_of.get(name, len(rows)) for name in slots]].flatten(1)
+from evenband.models.pooling import View
 
 
 class ReadoutSettings(Settings):
-    pooling: Pooling
+    views: tuple[View, ...]
     n_features: int
     n_classes: int
     layer_norm: bool = False
     dropout: float = 0.0  # before the last layer, or after each hidden one
     hidden: tuple[int, ...] = ()  # the widths of hidden layers
     one_logit: bool = False  # of two classes, the first has the logit 0
+    centred_by: Unit | None = None  # each of these groups' features lose their mean first
     piece: int | None = None  # samples; a longer window is scored in pieces
 
 

@@ -4,7 +4,7 @@ One Gram matrix serves every strength and every held-out group, which makes choo
 nearly free. It is that of the windows or that of the features, whichever is smaller.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +21,19 @@ _INTERCEPT = 1.0  # as large as all features together, so it is all but unpenali
 
 
 class LinearFit(NamedTuple):
-    """Scores are `(features - centre) @ weight.T + bias`; times `sharpness` they are logits."""
-
     centre: np.ndarray
     weight: np.ndarray
     bias: np.ndarray
-    sharpness: float
     strength: float
-    loss: float  # on the held-out rows
+    held_out: np.ndarray
+    """The logits of the held-out rows, end to end. NaN for a row that a large fit left out."""
+
+    def logits(self, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        logits = np.empty((len(rows), len(self.bias)), np.float32)
+        for part in _slices(len(rows), features.shape[1]):
+            centred = np.nan_to_num(features[rows[part]] - self.centre, copy=False)
+            logits[part] = centred @ self.weight.T + self.bias
+        return logits
 
 
 def fit_ridge(
@@ -36,31 +41,40 @@ def fit_ridge(
     labels: np.ndarray,
     train: np.ndarray,
     held_out: Sequence[np.ndarray],
+    blind: Iterable[np.ndarray] | None = None,
     strengths: Sequence[float] = STRENGTHS,
 ) -> LinearFit:
-    """Fit on the rows `train`, with the strength that does best on `held_out`.
+    """Fit on the rows `train`, with the strength and temperature that do best on `held_out`.
 
-    Each array of `held_out` is predicted by a fit on the rows of `train` that are not in it.
+    Each array of `held_out` is predicted by a fit on the rows of `train` that are not in it. If
+    the features were made with labels, `blind` has them as made without each array's own.
     """
-    rows = np.union1d(train, np.concatenate(held_out))
+    order = np.concatenate(held_out)
+    rows = np.union1d(train, order)
     if min(len(rows), features.shape[1]) > _MAX_GRAM_SIZE:
         rows = _balanced_sample(rows, labels)
     trains = np.isin(rows, train)
-    design = _Design(features, rows, labels[rows], trains)
-    system = (_OverWindows if len(rows) <= features.shape[1] else _OverFeatures)(design)
     penalties = np.asarray(strengths) * trains.sum()
 
-    outs = [out for out in (np.isin(rows, held) for held in held_out) if out.any()]
-    scores = np.concatenate([system.predict(trains & ~out, out, penalties) for out in outs], axis=1)
-    order = np.concatenate([np.flatnonzero(out) for out in outs])
-    scores /= design.root_weights[order, None]
-    sharpnesses, losses = zip(
-        *(calibrate(each, labels[rows[order]]) for each in scores), strict=True
-    )
+    def system_of(values: np.ndarray) -> _OverWindows | _OverFeatures:
+        design = _Design(values, rows, labels[rows], trains)
+        return (_OverWindows if len(rows) <= design.width else _OverFeatures)(design)
+
+    system = system_of(features)
+    design = system.design
+    scores = np.full((len(strengths), len(labels), design.targets.shape[1]), np.nan, np.float32)
+    systems = [system] * len(held_out) if blind is None else map(system_of, blind)
+    for held, inner in zip(held_out, systems, strict=True):
+        if (out := np.isin(rows, held)).any():
+            weighted = inner.predict(trains & ~out, out, penalties)
+            scores[:, rows[out]] = weighted / design.root_weights[out, None]
+    known = np.intersect1d(order, rows)
+    sharpnesses, losses = zip(*(calibrate(s[known], labels[known]) for s in scores), strict=True)
     best = int(np.argmin(losses))
-    coefficients = system.coefficients(trains, penalties[best])
+    coefficients = system.coefficients(trains, penalties[best]) * sharpnesses[best]
     weight, bias = coefficients[:-1].T * design.gain, coefficients[-1] * _INTERCEPT
-    return LinearFit(design.centre, weight, bias, sharpnesses[best], strengths[best], losses[best])
+    held_logits = scores[best, order] * sharpnesses[best]
+    return LinearFit(design.centre, weight, bias, strengths[best], held_logits)
 
 
 class _Design:

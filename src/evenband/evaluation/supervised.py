@@ -17,8 +17,9 @@ from evenband.data.windows import Montage, Windows
 from evenband.evaluation.calibration import balanced_weights, calibrate
 from evenband.evaluation.decoder import Decoder
 from evenband.evaluation.features import extract
-from evenband.evaluation.readout import Pooling, Readout, ReadoutSettings
+from evenband.evaluation.readout import Readout, ReadoutSettings
 from evenband.models.encoder import Encoder
+from evenband.models.pooling import Pooling, View
 from evenband.models.spectra import n_samples
 from evenband.progress import progress
 from evenband.training.loop import make_optimizer, train
@@ -56,7 +57,9 @@ class Supervision(Schedule):
                 hidden=(first, _HIDDEN_WIDTH) if first else (),
                 one_logit=self.one_logit and n_classes == 2,
                 piece=None if self.piece is None else n_samples(self.piece),
-                **self.model_dump(include={"pooling", "layer_norm", "dropout"}),
+                views=(View(self.pooling),),
+                layer_norm=self.layer_norm,
+                dropout=self.dropout,
             )
         )
 
@@ -129,7 +132,8 @@ def finetune(
         encoder = encoder.for_finetuning()
     piece = min(windows.n_times, n_samples(settings.piece) if settings.piece else windows.n_times)
     first = replace(windows[examples.train[:1]], n_times=piece)
-    (features,) = extract(encoder, first, channels.ch_names, [settings.pooling], runtime).values()
+    view = View(settings.pooling)
+    features = extract(encoder, first, channels.ch_names, [view], runtime)[view]
     with runtime.seeded(seed):
         readout = settings.readout(features.shape[1], len(windows.classes))
     if not readout.hidden:

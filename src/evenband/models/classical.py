@@ -1,5 +1,6 @@
 """The classical features that every encoder is measured against."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -11,9 +12,12 @@ from evenband.dsp.bands import Band, bands_of
 from evenband.errors import EvenbandError
 from evenband.models.channels import conform, missing, usual_channels
 from evenband.models.encoder import Contract, Encoder, Settings, TokenLayout
-from evenband.models.spectra import POWER_FLOOR, band_masks, band_mean, band_pass, n_samples, welch
+from evenband.models.matrices import identity_like, logarithm, shrunk, square_roots, upper_triangle
+from evenband.models.spectra import POWER_FLOOR, band_mean, band_pass, n_samples, welch
+from evenband.recordings.recording import SFREQ
 
 _SHRINKAGE = 0.01  # keeps a covariance invertible when a band has fewer samples than channels
+_CHUNK = 64  # windows whose spectra stay near the cache
 _MAX_FIT_VALUES = 2**25  # a mean covariance needs no more signal than this
 
 
@@ -57,7 +61,7 @@ class TangentSpace(Encoder):
     needs_fit = True
     needs_cpu = True
     typical: Tensor  # the mean channel covariance, from which missing channels are estimated
-    reference: Tensor
+    whitening: Tensor  # the inverse root of the log-Euclidean mean
 
     def __init__(self, settings: TangentSettings) -> None:
         super().__init__(settings)
@@ -74,38 +78,28 @@ class TangentSpace(Encoder):
         raise NotImplementedError
 
     def fit(self, train: Windows) -> Self:
-        from pyriemann.geometry.mean import mean_logeuclid
-
         channels = usual_channels(train)
         sample = _sample_of_each_class(train, len(channels.ch_names))
         signal = torch.empty(len(sample), len(channels.ch_names), train.n_times).double()
-        for rows, montage, values in sample.chunks(256):
+        for rows, montage, values in sample.chunks(_CHUNK):
             signal[rows] = conform(torch.from_numpy(values).double(), montage, channels)
         statistics = self.statistics(signal, sample.table["label"].to_numpy())
         unreferenced = self._holding(channels, statistics)
-        matrices = torch.cat(
-            [
-                unreferenced._shrunk_covariances(torch.from_numpy(values), montage)
-                for _, montage, values in sample.chunks(256)
-            ]
-        )
-        means = [mean_logeuclid(band.numpy()) for band in matrices.unbind(1)]
-        return self._holding(channels, statistics | {"reference": torch.tensor(np.array(means))})
+        sums = [
+            logarithm(unreferenced._shrunk_covariances(torch.from_numpy(values), montage)).sum(0)
+            for _, montage, values in sample.chunks(_CHUNK)
+        ]
+        whitening = torch.linalg.matrix_exp(torch.stack(sums).sum(0) / (-2 * len(sample)))
+        return self._holding(channels, statistics | {"whitening": whitening})
 
     def encode(self, signal: Tensor, montage: Montage) -> Tensor:
-        from pyriemann.geometry.tangentspace import tangent_space
-
         if not self.settings.shapes:
             raise EvenbandError(
                 f"`{self.kind}` has to be fitted on training windows first. "
                 "Use it through `evaluate`, `fit` or a scikit-learn estimator."
             )
-        matrices = self._shrunk_covariances(signal, montage).unbind(1)
-        vectors = [
-            tangent_space(band.numpy(), reference.numpy())
-            for band, reference in zip(matrices, self.reference, strict=True)
-        ]
-        return torch.from_numpy(np.concatenate(vectors, axis=1)).float()[:, None, None]
+        matrices = self.whitening @ self._shrunk_covariances(signal, montage) @ self.whitening
+        return upper_triangle(logarithm(matrices)).flatten(1).float()[:, None, None]
 
     def remarks(self, montage: Montage) -> list[str]:
         absent = missing(self.settings.channels.ch_names, montage.ch_names)
@@ -114,7 +108,10 @@ class TangentSpace(Encoder):
     def regression(self, present: list[int]) -> Tensor:
         """`(n_matrices, n_channels, n_present)`: each channel's estimate from those present."""
         known = self.typical[:, present]
-        return torch.linalg.solve(known[:, :, present], known).mT
+        if len(present) == known.shape[-1]:
+            return identity_like(known).expand_as(known)
+        _, inverse_root = square_roots(known[:, :, present], known.shape[-1] / _SHRINKAGE)
+        return known.mT @ inverse_root @ inverse_root
 
     def _holding(self, channels: Montage, buffers: dict[str, Tensor]) -> Self:
         shapes = {name: tuple(value.shape) for name, value in buffers.items()}
@@ -137,7 +134,9 @@ class Riemann(TangentSpace):
     kind = "riemann"
 
     def statistics(self, signal: Tensor, labels: np.ndarray) -> dict[str, Tensor]:
-        total = torch.stack([_band_covariances(part).sum(0) for part in signal.split(256)]).sum(0)
+        total = torch.stack([_band_covariances(part).sum(0) for part in signal.split(_CHUNK)]).sum(
+            0
+        )
         return {"typical": _shrunk(total / len(signal))}
 
     def covariances(self, signal: Tensor, present: list[int]) -> Tensor:
@@ -153,13 +152,14 @@ class Xdawn(TangentSpace):
     """
 
     kind = "xdawn"
+    fits_to_labels = True
     filters: Tensor
     evokeds: Tensor
 
     def statistics(self, signal: Tensor, labels: np.ndarray) -> dict[str, Tensor]:
         from pyriemann.spatialfilters import Xdawn as XdawnFilters
 
-        slow = _evoked_band(signal)
+        slow = torch.cat([_evoked_band(part) for part in signal.split(_CHUNK)])
         typical = _shrunk(torch.einsum("nct,ndt->cd", slow, slow) / slow[:, 0].numel())
         classes, codes = np.unique(labels.astype(str), return_inverse=True)
         n_filters = int(np.clip(8 // len(classes), 1, min(2, signal.shape[1])))
@@ -173,9 +173,9 @@ class Xdawn(TangentSpace):
     def covariances(self, signal: Tensor, present: list[int]) -> Tensor:
         sources = self.filters @ self.regression(present) @ _evoked_band(signal)
         # Averaging shrinks the responses; rescaled, they are not drowned by the shrinkage.
-        evokeds = self.evokeds * (self.filters @ self.typical[0] @ self.filters.T).trace().sqrt()
+        evokeds = self.evokeds * (self.filters @ self.typical[0] * self.filters).sum().sqrt()
         evokeds = evokeds / self.evokeds.square().mean(1).sum().sqrt()
-        stacked = torch.cat([evokeds.expand(len(signal), -1, -1), sources], dim=1)
+        stacked = torch.cat([evokeds.expand(signal.shape[0], -1, -1), sources], dim=1)
         return (stacked @ stacked.mT / stacked.shape[-1]).unsqueeze(1)
 
 
@@ -183,19 +183,18 @@ def _band_covariances(signal: Tensor) -> Tensor:
     """By Parseval's theorem, straight from the spectrum of the mirrored window."""
     n_fft = 2 * signal.shape[-1]
     spectrum = torch.view_as_real(torch.fft.rfft(torch.cat([signal, signal.flip(-1)], -1)))
-    masks = band_masks(bands_of("canonical"), n_fft, signal.device).bool()
-    in_band = [spectrum[:, :, mask].flatten(2) for mask in masks]
+    edges = [[math.ceil(edge * n_fft / SFREQ) for edge in band] for band in bands_of("canonical")]
+    in_band = [spectrum[:, :, low:high].flatten(2) for low, high in edges]
     return torch.stack([bins @ bins.mT for bins in in_band], dim=1) * (2 / n_fft**2)
 
 
 def _evoked_band(signal: Tensor) -> Tensor:
     """1-20 Hz, where evoked responses lie, at 50 samples a second."""
-    return torch.cat([band_pass(part, (Band(1, 20),))[:, :, 0, ::4] for part in signal.split(256)])
+    return band_pass(signal, (Band(1, 20),))[:, :, 0, ::4]
 
 
 def _shrunk(matrices: Tensor) -> Tensor:
-    level = matrices.diagonal(dim1=-2, dim2=-1).mean(-1)[..., None, None] + POWER_FLOOR
-    return (1 - _SHRINKAGE) * matrices + _SHRINKAGE * level * torch.eye(matrices.shape[-1])
+    return shrunk(matrices, _SHRINKAGE, POWER_FLOOR)
 
 
 def _sample_of_each_class(windows: Windows, n_channels: int) -> Windows:

@@ -5,12 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
+import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
 from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError
 from evenband.models.channels import Positions, montage_of
+from evenband.models.pooling import Pooling, View, pool
 from evenband.recordings.recording import SFREQ
 
 
@@ -50,10 +52,14 @@ class Encoder(nn.Module, ABC):
     contract: Contract = Contract()
     depth: int = 0
     """How many layers `at_layer` can choose from."""
+    parts: Mapping[str, slice] = {}
+    """Named runs of a token's features that hold different things."""
     trained_on: Sequence[Mapping[str, Any]] = ()
     """Hashes of its pretraining data, from its checkpoint."""
     needs_fit: ClassVar[bool] = False
     """Whether features depend on `fit`, and so cannot be shared between folds."""
+    fits_to_labels: ClassVar[bool] = False
+    """Whether `fit` reads labels, so that the features of its own windows flatter it."""
     needs_cpu: ClassVar[bool] = False
     """Whether it runs on the CPU in full precision, whatever device is chosen."""
     supervised: ClassVar[bool] = False
@@ -79,6 +85,25 @@ class Encoder(nn.Module, ABC):
     ) -> Tensor:
         """Encode channels that are known by name, by position (metres, head frame) or by both."""
         return self.encode(signal, montage_of(signal, ch_names, channel_positions)).flatten(1, 2)
+
+    def views(self, poolings: Sequence[Pooling]) -> list[View]:
+        """The ways in which a probe should read it."""
+        return [View(pooling) for pooling in poolings]
+
+    def pooled(
+        self, grid: Tensor, views: Sequence[View], montage: Montage, slots: Sequence[str]
+    ) -> Tensor:
+        """`(batch, n_features)`: the views of `encode`'s grid, end to end."""
+        rows = montage.ch_names if self.layout.per_channel else None
+        features = [
+            pool((grid[..., self.parts[part]] if part else grid).float(), pooling, rows, slots)
+            for pooling, part in views
+        ]
+        return features[0] if len(features) == 1 else torch.cat(features, 1)
+
+    def description(self) -> dict[str, Any]:
+        """From which `registry.build_encoder` builds it again."""
+        return {"kind": self.kind, **self.settings.model_dump(mode="json")}
 
     def fit(self, train: Windows) -> Self:
         """A copy adapted to the training windows."""

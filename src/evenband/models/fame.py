@@ -78,17 +78,17 @@ class ChannelTable(nn.Module):
         return moved(torch.from_numpy(rows), self.trained.device)
 
 
-class FameEncoder(MaskedEncoder):
-    kind = "fame"
-    settings_type = FameSettings
+class PatchTransformer(MaskedEncoder):
+    """All of FAME's encoder that comes after its tokenizer."""
+
     settings: FameSettings
 
-    def __init__(self, settings: FameSettings) -> None:
+    def __init__(self, settings: FameSettings, tokenizer: nn.Module) -> None:
         super().__init__(settings)
         width = settings.width
         self.layout = TokenLayout(per_channel=True, patch=self.patch)
         self.contract = self.contract.model_copy(update={"channels": settings.channels.ch_names})
-        self.tokenizer = nn.Sequential(Linear(self.patch, width), nn.LayerNorm(width), nn.GELU())
+        self.tokenizer = tokenizer
         self.mask_token = nn.Parameter(torch.zeros(width))
         self.blocks = nn.ModuleList(
             Block(width, settings.heads, settings.expansion, settings.dropout)
@@ -98,24 +98,6 @@ class FameEncoder(MaskedEncoder):
         n_patches = n_samples(settings.window) // self.patch
         self.time_table = nn.Parameter(_TABLE_STD * torch.randn(n_patches, width))
         self.channel_table = ChannelTable(settings.channels, width)
-
-    def encode(self, signal: Tensor, montage: Montage) -> Tensor:
-        channel_rows = self.channel_table(montage)
-        pieces = []
-        for patches in self.patches(signal, self.patch).split(len(self.time_table), dim=2):
-            tokens = self._embed(patches, channel_rows, mask=None)
-            shapes = [(tokens.shape[0], tokens.shape[1] * tokens.shape[2])]
-            pieces.append(self._transform(tokens.flatten(0, 2), shapes, self.layer).view_as(tokens))
-        return pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim=2)
-
-    def encode_masked(self, batch: Sequence[Group[Tensor]], masks: Sequence[Tensor]) -> Tensor:
-        groups = []
-        for group, mask in zip(batch, masks, strict=True):
-            channel_rows = self.channel_table.for_pretraining(group.montage)
-            tokens = self._embed(self.patches(group.signal, self.patch), channel_rows, mask)
-            groups.append(tokens.flatten(0, 2))
-        shapes = [(len(mask), mask[0].numel()) for mask in masks]
-        return self._transform(pack(groups), shapes, self.depth)
 
     def note_trained(self, montage: Montage) -> None:
         self.channel_table.note_trained(montage)
@@ -129,16 +111,47 @@ class FameEncoder(MaskedEncoder):
             "neighbours, or of all trained channels if it has no position."
         ]
 
-    def _embed(self, patches: Tensor, channel_rows: Tensor, mask: Tensor | None) -> Tensor:
-        """Equations 24, 11 and 28."""
-        places = channel_rows[:, None] + self.time_table[: patches.shape[2]]
+    def _placed(self, tokens: Tensor, channel_rows: Tensor, mask: Tensor | None) -> Tensor:
+        """Equations 11 and 28."""
+        places = channel_rows[:, None] + self.time_table[: tokens.shape[2]]
         rate = self.settings.dropout if self.training else 0.0
-        tokens = add_with_dropout(places, self.tokenizer(patches), rate)
+        tokens = add_with_dropout(places, tokens, rate)
         if mask is None:
             return tokens
         return torch.where(mask[..., None], places + self.mask_token, tokens)
+
+    def _encode_grid(self, tokens: Tensor) -> Tensor:
+        shapes = [(tokens.shape[0], tokens.shape[1] * tokens.shape[2])]
+        return self._transform(tokens.flatten(0, 2), shapes, self.layer).view_as(tokens)
 
     def _transform(self, tokens: Tensor, shapes: Shapes, n_layers: int) -> Tensor:
         for layer in range(n_layers):
             tokens = self.blocks[layer](tokens, shapes)
         return tokens
+
+
+class FameEncoder(PatchTransformer):
+    kind = "fame"
+    settings_type = FameSettings
+
+    def __init__(self, settings: FameSettings) -> None:
+        patch, width = n_samples(settings.patch), settings.width
+        tokenizer = nn.Sequential(Linear(patch, width), nn.LayerNorm(width), nn.GELU())  # eq. 24
+        super().__init__(settings, tokenizer)
+
+    def encode(self, signal: Tensor, montage: Montage) -> Tensor:
+        channel_rows = self.channel_table(montage)
+        pieces = [
+            self._encode_grid(self._placed(self.tokenizer(patches), channel_rows, mask=None))
+            for patches in self.patches(signal, self.patch).split(len(self.time_table), dim=2)
+        ]
+        return pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim=2)
+
+    def encode_masked(self, batch: Sequence[Group[Tensor]], masks: Sequence[Tensor]) -> Tensor:
+        groups = []
+        for group, mask in zip(batch, masks, strict=True):
+            channel_rows = self.channel_table.for_pretraining(group.montage)
+            tokens = self.tokenizer(self.patches(group.signal, self.patch))
+            groups.append(self._placed(tokens, channel_rows, mask).flatten(0, 2))
+        shapes = [(len(mask), mask[0].numel()) for mask in masks]
+        return self._transform(pack(groups), shapes, self.depth)

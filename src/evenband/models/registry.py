@@ -7,11 +7,14 @@ from evenband.errors import EvenbandError, validated
 from evenband.models.brainpro.encoder import BrainProEncoder
 from evenband.models.classical import BandPower, Riemann, Spectrum, Xdawn
 from evenband.models.encoder import Encoder, Settings
+from evenband.models.evenband import EvenbandEncoder
 from evenband.models.fame import FameEncoder
+from evenband.models.joined import Joined
 from evenband.models.mlp import MlpEncoder
 from evenband.models.outside import ADAPTERS
 
 _CLASSES: list[type[Encoder]] = [
+    EvenbandEncoder,
     FameEncoder,
     MlpEncoder,
     BrainProEncoder,
@@ -19,14 +22,11 @@ _CLASSES: list[type[Encoder]] = [
     Spectrum,
     Riemann,
     Xdawn,
+    Joined,
     *ADAPTERS,
 ]
 ENCODERS = {encoder.kind: encoder for encoder in _CLASSES}
 BASELINES = ("bandpower", "spectrum", "riemann", "xdawn")
-
-
-def describe(encoder: Encoder) -> dict[str, Any]:
-    return {"kind": encoder.kind, **encoder.settings.model_dump(mode="json")}
 
 
 def settings_of(description: Mapping[str, Any], source: object) -> Settings:

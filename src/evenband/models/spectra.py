@@ -35,8 +35,10 @@ def band_mean(spectrum: Tensor, bands: tuple[Band, ...], n_fft: int) -> Tensor:
 def band_pass(signal: Tensor, bands: tuple[Band, ...]) -> Tensor:
     """`(..., n_bands, n_times)`: brick-wall filters. The mirror keeps the two ends from meeting."""
     n_times = signal.shape[-1]
-    spectrum = torch.fft.rfft(torch.cat([signal, signal.flip(-1)], -1)).unsqueeze(-2)
-    return torch.fft.irfft(spectrum * band_masks(bands, 2 * n_times, signal.device))[..., :n_times]
+    # As pairs of reals, since ONNX has no complex arithmetic.
+    spectrum = torch.view_as_real(torch.fft.rfft(torch.cat([signal, signal.flip(-1)], -1)))
+    kept = spectrum.unsqueeze(-3) * band_masks(bands, 2 * n_times, signal.device)[..., None]
+    return torch.fft.irfft(torch.view_as_complex(kept.contiguous()))[..., :n_times]
 
 
 def periodogram(frames: Tensor, n_fft: int, n_bins: int | None = None) -> Tensor:

@@ -9,14 +9,16 @@ import torch
 from pydantic import Field, field_validator, model_validator
 from torch import Tensor, nn
 
-from evenband.data.batches import Group
 from evenband.dsp.bands import Partition, bands_of
 from evenband.errors import EvenbandError
 from evenband.models.encoder import Settings
+from evenband.models.fame import FameEncoder
 from evenband.models.kernels import Linear
 from evenband.models.masked import MaskedEncoder
+from evenband.models.mlp import MlpEncoder
 from evenband.models.spectra import band_masks, band_pass, log_band_power, n_samples
-from evenband.objectives.objective import Batch, Objective
+from evenband.objectives.bandwise import Bandwise
+from evenband.objectives.objective import Batch
 from evenband.recordings.recording import SFREQ
 
 _EPSILON = 1e-6
@@ -66,22 +68,17 @@ def random_mask(
     return (draws.argsort(1) < round(ratio * n_cells)).view(shape)
 
 
-class Reconstruction(Objective):
+class Reconstruction(Bandwise):
     """Hide patches, and predict `n_values` of `n_series` series from each token (equation 40)."""
 
-    encoder: MaskedEncoder
+    encoder: FameEncoder | MlpEncoder
     settings: MaeSettings
     unit: str
-    band_tops: Tensor
-    uses_every_parameter = True
 
     def __init__(
         self, encoder: MaskedEncoder, settings: MaeSettings, n_series: int, hop: int
     ) -> None:
-        super().__init__(encoder, settings)
-        self.bands = bands_of(settings.bands)
-        tops = torch.tensor([band.high for band in self.bands], dtype=torch.float32)
-        self.register_buffer("band_tops", tops, persistent=False)
+        super().__init__(encoder, settings, bands_of(settings.bands))
         self.n_series = n_series
         span, width = encoder.layout.patch or 0, encoder.settings.width
         if span % hop:
@@ -122,37 +119,13 @@ class Reconstruction(Objective):
         ]
 
     def errors(self, batch: Batch, whole: Batch | None = None) -> list[Tensor]:
-        if self.training:
-            for group in whole or batch:
-                self.encoder.note_trained(group.montage)
+        self.note_channels(whole or batch)
         predictions = self.predict(batch, self.masks(batch))
         with torch.autocast(batch[0].signal.device.type, enabled=False):
             return [
                 predicted - self.target(group.signal)
                 for group, predicted in zip(batch, predictions, strict=True)
             ]
-
-    def usable(self, group: Group[Tensor]) -> Tensor:
-        """`(n_windows, n_bands)`: whether the recording can hold the whole band."""
-        tops = self.band_tops
-        return (tops <= group.bandwidth[:, None] + 1e-3) & (tops > group.highpass)
-
-    def band_means(
-        self, batch: Batch, values: list[Tensor], whole: Batch | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Each band's mean over `(n_windows, n_channels, n_bands)`, and how many values it had.
-
-        The count is over `whole`, if given, so that the result is this batch's share of its mean.
-        """
-        pairs = zip(values, batch, strict=True)
-        total = torch.stack([(value.sum(1) * self.usable(g)).sum(0) for value, g in pairs]).sum(0)
-        counts = [group.signal.shape[1] * self.usable(group).sum(0) for group in whole or batch]
-        count = torch.stack(counts).sum(0)
-        return total / count.clamp(min=1), count
-
-    def parts(self, losses: Tensor, count: Tensor) -> dict[str, Tensor]:
-        shown = losses.detach().masked_fill(count == 0, torch.nan)
-        return {f"band/{band.name}": loss for band, loss in zip(self.bands, shown, strict=True)}
 
     def example(self, batch: Batch) -> dict[str, Any]:
         masks = self.masks(batch)
@@ -213,26 +186,13 @@ class Fame(Reconstruction):
         )
 
     def setup(self, train: Iterable[Batch]) -> None:
-        sums = torch.zeros(3, len(self.bands), dtype=torch.float64)
-        for batch in train:
-            activity = [self.activity(group.signal) for group in batch]
-            mean, count = self.band_means(batch, [values.mean(-1) for values in activity])
-            square, _ = self.band_means(batch, [values.square().mean(-1) for values in activity])
-            sums += torch.stack([count, mean * count, square * count]).cpu()
-        if not sums[0].any():
-            raise EvenbandError(
-                "No band of `bands` lies within the data's usable bandwidth. Choose other bands."
-            )
-        mean, square = sums[1:] / sums[0].clamp(min=1)
-        self.band_mean.copy_(mean.float())
-        deviation = (square - mean.square()).clamp(min=0).sqrt()
-        self.band_std.copy_(deviation.where(sums[0] > 0, 1.0).float())
+        mean, std = self.moments((g, self.activity(g.signal)) for batch in train for g in batch)
+        self.band_mean.copy_(mean)
+        self.band_std.copy_(std)
 
     def loss(self, batch: Batch, progress: float, whole: Batch | None = None) -> dict[str, Tensor]:
-        """Equation 17, over the bands that the batch's recordings can hold."""
         squares = [error.square().mean(-1) for error in self.errors(batch, whole)]
-        losses, count = self.band_means(batch, squares, whole)
-        return {"loss": losses.sum() / (count > 0).sum().clamp(min=1), **self.parts(losses, count)}
+        return self.balanced(*self.band_means(batch, squares, whole))
 
 
 class Mae(Reconstruction):

@@ -1,8 +1,9 @@
 """Every pretraining objective, by the `kind` that a recipe gives."""
 
 from evenband.objectives.brainpro import BrainPro
+from evenband.objectives.evenband import Evenband
 from evenband.objectives.objective import Objective
 from evenband.objectives.reconstruction import Fame, Mae
 
-_CLASSES: list[type[Objective]] = [Fame, Mae, BrainPro]
+_CLASSES: list[type[Objective]] = [Evenband, Fame, Mae, BrainPro]
 OBJECTIVES = {objective.kind: objective for objective in _CLASSES}

@@ -8,7 +8,7 @@ from pathlib import Path
 from evenband.errors import EvenbandError
 from evenband.recordings import folders
 from evenband.recordings.source import Channel, Source, number
-from evenband.recordings.tables import find_column, read_text, read_text_table
+from evenband.recordings.tables import find_column, is_missing, read_text, read_text_table
 
 # The other kinds matter too: MEG files hold EEG, and only its sidecar shows that iEEG is not.
 _KINDS = "eeg|meg|ieeg|emg"
@@ -139,7 +139,11 @@ def _place_channels(channels: list[Channel], electrodes: Path, system: Path) -> 
     right, forward, sign = axes
     rows = {row["name"].casefold(): row for row in _rows(electrodes, "x", "y", "z")}
     for channel in channels:
-        cells = [number(rows.get(channel.name.casefold(), {}).get(axis)) for axis in "xyz"]
-        point = [metres * cell for cell in cells if cell is not None]
+        cells = [rows.get(channel.name.casefold(), {}).get(axis, "") for axis in "xyz"]
+        if any(number(cell) is None and not is_missing(cell) for cell in cells):
+            raise EvenbandError(
+                f"{electrodes.name} places {channel.name} at {cells}. Write three plain numbers."
+            )
+        point = [metres * value for value in map(number, cells) if value is not None]
         if len(point) == 3:
             channel.position = (sign * point[right], point[forward], point[2])

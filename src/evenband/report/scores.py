@@ -40,6 +40,8 @@ METRICS = {
 }
 _ROLES = {
     "encoder": ("encoder", COLOURS[0]),
+    "stack": ("stack of models", COLOURS[2]),
+    "calibrated": ("calibrated to each person", COLOURS[3]),
     "twin": ("untrained twin", "#93a1b0"),
     "baseline": ("classical baseline", COLOURS[1]),
 }
@@ -113,7 +115,7 @@ def _scores(models: Sequence[Result], level: float) -> Block:
             text = f"{number(score)}   ({span(result['ci'], 2)})"
             axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center")
         _name_rows(axes, models, level)
-        figure.legend(list(dots.values()), list(dots), loc="outside upper right", ncols=3)
+        figure.legend(list(dots.values()), list(dots), loc="outside upper right", ncols=len(dots))
 
     caption = f"Bars are 95% intervals over {models[0]['ci_over']}s."
     return plot(draw, caption, 1.15 + 0.31 * len(models))
@@ -197,7 +199,7 @@ def _folds(content: Mapping[str, Any], models: Sequence[Result]) -> list[Block]:
     header = ["Fold", f"Training {unit}s", "Validation", "Test"]
     runs = [(str(seed), str(fold)) for seed in seeds for fold in range(len(folds))]
     choices = [
-        [marked(result), *run, ", ".join(f"{key} {_short(value)}" for key, value in chosen.items())]
+        [marked(result), *run, _choice(chosen)]
         for result in models
         for run, chosen in zip(runs, result["chosen"], strict=False)
     ]
@@ -208,8 +210,13 @@ def _folds(content: Mapping[str, Any], models: Sequence[Result]) -> list[Block]:
     ]
 
 
-def _short(value: object) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
+def _choice(chosen: Mapping[str, Any]) -> str:
+    said = [f"{key} {value}" for key, value in chosen.items() if not isinstance(value, Mapping)]
+    said += [
+        f"{view}: {share:.0%}, strength {chosen['strengths'][view]:.2g}"
+        for view, share in sorted(chosen.get("shares", {}).items(), key=lambda item: -item[1])
+    ]
+    return "; ".join(said)
 
 
 def _confusions(models: Sequence[Result], classes: Sequence[str]) -> list[Block]:

@@ -1,5 +1,6 @@
 """The scores in a few plain sentences, which claim no more than the intervals allow."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -30,7 +31,8 @@ def overlap_warning(names: Sequence[str]) -> list[str]:
 
 
 def sentences(content: Mapping[str, Any]) -> list[str]:
-    best, *others = ranked(content)
+    calibrated = [result for result in ranked(content) if result["role"] == "calibrated"]
+    best, *others = (result for result in ranked(content) if result not in calibrated)
     level = 1 / len(content["classes"])
     score = (
         f"a balanced accuracy of {number(best['balanced_accuracy'])} on held-out "
@@ -50,6 +52,14 @@ def sentences(content: Mapping[str, Any]) -> list[str]:
         (r, by_name[twin]) for name, r in by_name.items() if (twin := f"random:{name}") in by_name
     ]
     said += [_pretraining(content, *pair) for pair in pairs[:_MOST_TWINS]]
+    said += [members(result) for result in (best, *others) if result["role"] == "stack"]
+    if calibrated:
+        unit, top = content["unit"], calibrated[0]
+        said.append(
+            f"Centred on each test {unit}'s own unlabelled windows, {marked(top)} reaches "
+            f"{number(top['balanced_accuracy'])}. That assumes the training data's mix of classes "
+            f"in every {unit}, and is not comparable with the other scores."
+        )
     if best["ci_over"] != "subject":
         n_subjects = len(best["per_subject"])
         have = f"With {counted(n_subjects, 'subject')}" if n_subjects else "With no subject named"
@@ -57,6 +67,14 @@ def sentences(content: Mapping[str, Any]) -> list[str]:
             f"{have}, the intervals are over {best['ci_over']}s and say nothing of other people."
         )
     return said
+
+
+def members(stack: Result) -> str:
+    shares: Counter[str] = Counter()
+    for chosen in stack["chosen"]:
+        shares.update(chosen["models"])
+    parts = (f"{name} ({share / len(stack['chosen']):.0%})" for name, share in shares.most_common())
+    return f"Without its test groups, {stack['model']} chose on average {', '.join(parts)}."
 
 
 def of_decoder(content: Mapping[str, Any]) -> str:

@@ -45,6 +45,22 @@ def infer(
                 advance(amount=len(rows))
 
 
+def inferred(
+    module: nn.Module,
+    call: Callable[[Tensor, Montage], Tensor],
+    windows: Windows,
+    runtime: Runtime,
+    title: str = "",
+) -> np.ndarray:
+    """What `infer` yields, as one array with a row for each window."""
+    result = np.empty((0, 0), np.float32)
+    for rows, _, values in infer(module, call, windows, runtime, title):
+        if not result.size:
+            result = np.empty((len(windows), *values.shape[1:]), np.float32)
+        result[rows] = values.cpu().numpy()
+    return result
+
+
 class _CastOnce(TorchFunctionMode):
     """Keeps linear layers' bf16 weights from chunk to chunk, where autocast would cast them anew.
 

@@ -20,7 +20,6 @@ from evenband.errors import EvenbandError, require
 from evenband.models import checkpoint
 from evenband.models.channels import union
 from evenband.models.checkpoint import CARD, CONFIG, SNAPSHOTS, WEIGHTS, Checkpoint, saved_step
-from evenband.models.registry import describe
 from evenband.models.spectra import n_samples
 from evenband.objectives.objective import Batch
 from evenband.progress import progress, say
@@ -256,7 +255,7 @@ class Pretraining:
             "processes": self.runtime.team.size,
             "versions": versions(),
             "contract": encoder.contract.model_dump(mode="json"),
-            "encoder": describe(encoder),
+            "encoder": encoder.description(),
             "data": {
                 "hours": len(self.tiles) * self.recipe.window / 3600,
                 "n_recordings": int(sum(mask.sum() for mask in self.allowed)),

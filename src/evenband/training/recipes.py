@@ -138,9 +138,25 @@ _BRAINPRO: dict[str, dict[str, Any]] = {
     },
 }
 
+
+def _own(size: str, training: dict[str, Any], **encoder: Any) -> dict[str, Any]:
+    """FAME's recipe of that size, with our encoder and objective."""
+    base = _FAME[size]
+    return base | {
+        "encoder": base["encoder"] | {"kind": "evenband", "dropout": 0.0, **encoder},
+        "objective": {"kind": "evenband"},
+        "training": base["training"] | training,
+    }
+
+
+OWN_RECIPE = "evenband-tiny"
 RECIPES = {
-    name: recipe for size, base in _FAME.items() for name, recipe in _with_twin(size, base).items()
-} | _BRAINPRO
+    OWN_RECIPE: _own("tiny", {"steps": 400, "batch_size": 16}, layers=2, expansion=2),
+    "evenband-small": _own("small", {}),
+    "evenband-50m": _own("50m", {}),
+    **{name: both for size, base in _FAME.items() for name, both in _with_twin(size, base).items()},
+    **_BRAINPRO,
+}
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

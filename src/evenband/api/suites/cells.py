@@ -14,7 +14,7 @@ from evenband.api.auditing import Auditing
 from evenband.api.encoder_table import addressed, encoder_table
 from evenband.api.job import Job
 from evenband.api.model_kinds import Untrained
-from evenband.api.models import Model, ToPretrain, resolve_model
+from evenband.api.models import NAMES, Model, ToPretrain, resolve_model
 from evenband.api.suites.pooling import OnPool, Pool
 from evenband.api.suites.suite import ALL_TASKS, NamedTask, Setup, Suite
 from evenband.api.suites.trials import Trial
@@ -26,7 +26,7 @@ from evenband.models.registry import BASELINES
 from evenband.objectives.registry import OBJECTIVES
 from evenband.progress import say
 from evenband.storage import atomic, digest, read_json, write_json
-from evenband.training.recipes import RECIPES, Recipe
+from evenband.training.recipes import Recipe
 
 CELLS = "cells"
 CELL_FILES = tuple(f"{CELLS}/{'[0-9a-f]' * 24}.{suffix}" for suffix in ("parquet", "json"))
@@ -135,7 +135,7 @@ class Planner:
     def _model(self, name: str, job: Job) -> Model:
         """A path, alone or after a prefix such as `random:`, is taken from the suite's folder."""
         prefix, colon, last = name.rpartition(":")
-        is_path = last not in (*RECIPES, *BASELINES) and not prefix.startswith("hf")
+        is_path = last not in NAMES and not prefix.startswith("hf")
         if is_path and last and (path := self.suite.locate(last)).exists():
             located, tables = f"{prefix}{colon}{path}", job.config.encoder
             renamed = tables | {located: encoder_table(addressed(tables), name)}
