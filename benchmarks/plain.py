@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from evenband.models.fame import FameEncoder
+from evenband.objectives.evenband import Evenband
 from evenband.objectives.reconstruction import Fame
 
 _LAYER_NAMES = {
@@ -102,3 +103,37 @@ class PlainFame(nn.Module):
         predicted = self.head(self.encoder(signal, mask))
         by_band = predicted.view(n_windows, n_channels, n_patches, target.shape[2], -1)
         return (by_band.transpose(2, 3).flatten(3) - target).square().mean()
+
+
+class PlainEvenband(nn.Module):
+    """Our own recipe with torch's FFT, eigendecomposition and transformer. Only its cost counts."""
+
+    def __init__(self, objective: Evenband, ch_names: Sequence[str]) -> None:
+        super().__init__()
+        encoder, width = objective.encoder, objective.encoder.settings.width
+        self.body = PlainEncoder(encoder, len(ch_names), encoder.depth)
+        self.tokenizers = nn.ModuleList(nn.Linear(90, width) for _ in range(2))
+        self.heads = nn.ModuleList(nn.Linear(width, 90) for _ in range(2))
+
+    def inputs(self, signal: Tensor) -> tuple[Tensor, Tensor]:
+        bins = torch.fft.rfft(signal.unfold(-1, 200, 50) * torch.hann_window(200))[..., 1:46]
+        rows = torch.view_as_real(bins).flatten(2)
+        covariance = rows @ rows.mT
+        values, vectors = torch.linalg.eigh(covariance)
+        gains = (0.9 * values + 0.1 * values.mean(-1, keepdim=True)).rsqrt()
+        both = torch.stack([rows, vectors * gains[:, None] @ vectors.mT @ rows], 2)
+        spectra = (both.square().unflatten(-1, (-1, 45, 2)).mean((3, 5)) + 1e-6).log().flatten(2)
+        patches = signal.unflatten(-1, (-1, 200))
+        cosines = torch.fft.rfft(torch.cat([patches, patches.flip(-1)], -1)).real[..., :90]
+        return spectra[:, :, None], (cosines / cosines.std((1, 2, 3), keepdim=True)).asinh()
+
+    def forward(self, signal: Tensor) -> Tensor:
+        body, n_patches = self.body, signal.shape[-1] // 200
+        hidden = torch.rand(len(signal), 1, n_patches).argsort(-1) < round(0.25 * n_patches)
+        spectra, cosines = self.inputs(signal * ~hidden.repeat_interleave(200, -1))
+        patches = torch.where(hidden[..., None], body.mask_token, self.tokenizers[1](cosines))
+        tokens = torch.cat([self.tokenizers[0](spectra), patches + body.time_table], 2)
+        tokens = tokens + body.channel_table[:, None]
+        parts = body.transformer(tokens.flatten(1, 2)).view_as(tokens).split([1, n_patches], 2)
+        triples = zip(self.heads, parts, self.inputs(signal), strict=True)
+        return sum((head(part) - target).square().mean() for head, part, target in triples)

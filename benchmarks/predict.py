@@ -36,6 +36,11 @@ def milliseconds(work: Callable[[], object]) -> np.ndarray:
 def interfaces(folder: Path, n_channels: int) -> dict[str, Callable[[], object]]:
     task = evenband.simulate(folder / "edf", subjects=2, minutes=1, channels=n_channels)
     evenband.fit(task, "random:fame-tiny", out=folder / "decoder")
+    config = {"auto": {"models": ["random:evenband-tiny", "bandpower", "spectrum", "riemann"]}}
+    evenband.fit(task, "auto", out=folder / "auto", config=config)
+    evenband.fit(task, "random:evenband-tiny", out=folder / "own")
+    own, auto = evenband.load(folder / "own"), evenband.load(folder / "auto")
+    members = ", ".join(member.name for member in auto.encoder.settings.members)
     decoder, windows = evenband.load(folder / "decoder"), evenband.load_windows(task)
     X, names = windows.X[:1], windows.ch_names
     raw = np.random.default_rng(0).normal(0, 20, (1, n_channels, 4 * RAW_SFREQ))
@@ -54,6 +59,8 @@ def interfaces(folder: Path, n_channels: int) -> dict[str, Callable[[], object]]
         "EEGClassifier, preprocessed": lambda: ready.predict_proba(X),
         f"EEGClassifier, raw at {RAW_SFREQ} Hz": lambda: filtering.predict_proba(raw),
         "onnxruntime": lambda: session.run(None, {"signal": X}),
+        "evenband.load, evenband-tiny": lambda: own(signal, names),
+        f"evenband.load, auto ({members})": lambda: auto(signal, names),
     }
 
 

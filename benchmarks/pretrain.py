@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from plain import PlainFame
+from plain import PlainEvenband, PlainFame
 
 from evenband.api.data import prepare, simulate
 from evenband.data.opening import open_corpora
@@ -40,12 +40,17 @@ class Shape(NamedTuple):
         return f"{self.model}, {self.windows} x {self.channels} channels x {self.seconds} s"
 
 
-HEADLINE = [Shape("fame-50m", 8, 19, 10), Shape("fame-tiny", 24, 19, 4)]
-OTHERS = [
-    Shape("fame-50m", *shape)
-    for shape in [(32, 4, 1), (8, 4, 30), (4, 64, 4), (8, 128, 1), (1, 128, 10), (1, 128, 30)]
+HEADLINE = [
+    Shape("fame-50m", 8, 19, 10),
+    Shape("fame-tiny", 24, 19, 4),
+    Shape("evenband-tiny", 16, 19, 4),
 ]
-MAX_STEPS, SECONDS_PER_FIGURE = 40, 6
+OTHERS = [
+    Shape(model, *shape)
+    for model in ("fame-50m", "evenband-tiny")
+    for shape in [(32, 4, 1), (4, 4, 30), (2, 64, 4), (1, 128, 10)]
+]
+MAX_STEPS, SECONDS_PER_FIGURE = 40, 3
 CURVE_STEPS = 200
 
 
@@ -74,8 +79,9 @@ def planned(shape: Shape, data: list[Path], runtime: Runtime, **tables: Any) -> 
 def plain_steps(run: Pretraining) -> Iterator[dict[str, float]]:
     """The usual loop over the same batches, in `run`'s precision."""
     runtime, objective = run.runtime, run.objective
-    model = PlainFame(objective, run.tiles.montages[0].ch_names).to(runtime.device).train()
-    del objective.encoder, objective.head, run.optimizer  # only its targets are still needed
+    plain = PlainEvenband if objective.kind == "evenband" else PlainFame
+    model = plain(objective, run.tiles.montages[0].ch_names).to(runtime.device).train()
+    del objective.encoder, run.optimizer  # only its targets are still needed
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
     for step in range(run.n_steps):
         (group,) = run.tiles.batch(run.shuffler(step))
