@@ -25,7 +25,7 @@ demo: install
 	$(BIN)/evenband demo --out demo
 
 test: $(FOR_TESTS)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(FOR_TESTS)
 	$(BIN)/ruff check .
