@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -67,6 +68,8 @@ def test_task_flags_override_the_file(small_cohort, capsys):
         ("evaluate TASK --out OUT --model spectrum --window abc", "`window` = 'abc'"),
         ("evaluate TASK --out OUT --model spectrum --mode finetune --calibrate", "frozen"),
         ("evaluate TASK --out OUT --model spectrum --device tpu", "no device 'tpu'"),
+        ("evaluate TASK --out OUT --model spectrum --split recording", "one recording only"),
+        ("evaluate TASK --out OUT --model spectrum --config TASK", "looks like a task file"),
         ("pretrain TASK --out OUT --steps 2 --epochs 1", "Give one"),
         ("pretrain TASK --out OUT --model auto", "no recipe"),
         ("audit TASK --out OUT --model spectrum --layers one", "layers"),
@@ -95,3 +98,30 @@ def test_other_commands_refuse_torchrun(monkeypatch, capsys):
 def test_help_loads_no_heavy_library():
     code = "import sys, evenband.cli; print({'torch', 'mne', 'pandas', 'scipy'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_overwrite_never_removes_an_input(small_cohort, tmp_path):
+    cohort = shutil.copytree(small_cohort.parent, tmp_path / "cohort")
+    corpus, model, stack = tmp_path / "corpus", tmp_path / "model", tmp_path / "auto.toml"
+    run("prepare", small_cohort, "--out", corpus)
+    run("pretrain", corpus, "--steps", 2, "--save-every", 1, "--out", model)
+    stack.write_text(f"auto.models = {[model.as_posix()]}")
+    before = set(tmp_path.rglob("*"))
+    for command in [
+        ["audit", corpus, "--model", model / "steps" / "1", "--out", model],
+        ["evaluate", corpus, "--model", f"random:{model}", "--out", model],
+        ["fit", corpus, "--config", stack, "--out", model],
+        ["run", corpus, "--out", corpus],
+        ["pretrain", cohort / small_cohort.name, "--out", cohort],
+    ]:
+        with pytest.raises(SystemExit, match="2"):
+            run(*command, "--overwrite")
+        assert set(tmp_path.rglob("*")) >= before
+
+
+def test_results_of_another_precision_are_not_taken_over(small_cohort, tmp_path, capsys):
+    command = ["evaluate", small_cohort, "--model", "spectrum", "--folds", 2, "--out", tmp_path]
+    run(*command, "--precision", "fp32")
+    with pytest.raises(SystemExit, match="2"):
+        run(*command, "--precision", "bf16")
+    assert "precision (fp32, now bf16)" in capsys.readouterr().err

@@ -23,9 +23,13 @@ def validated(settings: type[Settings], values: object, source: object) -> Setti
             key = ".".join(map(str, problem["loc"]))
             if problem["type"] == "extra_forbidden":
                 problems.append(f"`{key}` is not a known key; check its spelling")
+            elif problem["type"] in ("tuple_type", "list_type"):
+                problems.append(f"`{key}` = {problem['input']!r}: give a list, in square brackets")
             else:
                 cause = problem["msg"].removeprefix("Value error, ")
                 problems.append(f"`{key}` = {problem['input']!r}: {cause}" if key else cause)
+        if any(p["type"] == "extra_forbidden" and len(p["loc"]) == 1 for p in error.errors()):
+            problems.append(f"the keys are {', '.join(settings.model_fields)}")
         raise EvenbandError(f"{source}: {'; '.join(problems)}.") from None
 
 

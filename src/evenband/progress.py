@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cache
 
 from rich.console import Console
 from rich.progress import BarColumn as Bar
@@ -22,6 +23,12 @@ _SECONDS_BETWEEN_LOG_LINES = 30
 
 def say(message: str) -> None:
     _console.print(message)
+
+
+@cache
+def say_once(message: str) -> None:
+    """For a remark that every fold would repeat."""
+    say(message)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import hashlib
 import json
 import tomllib
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -79,12 +79,17 @@ def read_versioned(path: Path, kind: str, format_version: int) -> dict[str, Any]
 
 
 def claim_folder(
-    folder: Path, request: Mapping[str, Any], writes: Sequence[str], overwrite: bool
+    folder: Path,
+    request: Mapping[str, Any],
+    writes: Sequence[str],
+    overwrite: bool,
+    reads: Iterable[Path] = (),
 ) -> None:
     """Make `folder` safe for the files matching the glob patterns `writes`.
 
     A ledger in the folder remembers who wrote what. The same `request` finds its files still
-    there, and so can resume. Another needs `overwrite`, which removes only what the ledger lists.
+    there, and so can resume. Another needs `overwrite`, which removes only what the ledger lists,
+    and never if one of the command's own inputs, `reads`, is among that.
     """
     if folder.exists() and not folder.is_dir():
         raise EvenbandError(f"{folder} is a file, but the results need a folder. Change --out.")
@@ -96,6 +101,8 @@ def claim_folder(
             f"{min(foreign)} was not written by evenband and would be replaced. "
             "Move it, or choose another --out."
         )
+    if ours and (needed := set(map(Path.resolve, ours)).intersection(map(Path.resolve, reads))):
+        raise EvenbandError(f"{min(needed)} is an input of this command. Choose another --out.")
     request = json.loads(json.dumps(request))
     if overwrite:
         for path in ours:

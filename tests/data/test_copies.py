@@ -57,6 +57,6 @@ def test_shards_together_are_the_whole_dataset(tmp_path):
         prepare(eeg, out=shard, pattern=f"{{subject}}_{{label}}_{shard.name}.edf")
     whole, joined = open_corpus(eeg, **BY_NAME), open_corpus(shards)
     assert joined.summary() == whole.summary()
-    assert joined.origin == whole.origin
+    assert joined.origins == whole.origins
     assert (joined.read(1, 5, 50) == whole.read(1, 5, 50)).all()
     assert [corpus.fingerprint for corpus in open_corpora(shards)] == [whole.fingerprint]

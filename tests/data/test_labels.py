@@ -108,7 +108,7 @@ def test_bids_needs_no_pattern(tmp_path):
     assert filed == [["01", "a", "x"], ["02", None, "y"]]
     assert corpus.skipped.empty
     part = open_corpus(tmp_path / "sub-02", label="group")
-    assert (part.origin, part.recordings["label"].tolist()) == (corpus.origin, ["y"])
+    assert (part.origins, part.recordings["label"].tolist()) == (corpus.origins, ["y"])
 
 
 def test_a_subject_is_never_guessed(folder):

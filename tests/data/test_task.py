@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
+from evenband.data.names import match_names, name_key
 from evenband.data.patterns import path_fields
-from evenband.data.task import Task, match_names, name_key, read_task_keys
+from evenband.data.task import Task, read_task_keys
 from evenband.errors import EvenbandError
 
 

@@ -1,5 +1,7 @@
 """`auto`, and calibration to a new person."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,7 +82,7 @@ def test_auto_is_refused_where_there_are_no_labels_to_choose_by(study, tmp_path)
 
 def test_a_member_that_saw_the_test_people_is_refused(study, checkpoint):
     config = {"auto": {"models": [str(checkpoint), "spectrum"]}}
-    with pytest.raises(EvenbandError, match="auto was pretrained on"):
+    with pytest.raises(EvenbandError, match="small was pretrained on"):
         evenband.evaluate(study, "auto", config=config, **TASK)
 
 
@@ -118,3 +120,18 @@ def test_calibration_is_refused_for_a_label_that_belongs_to_the_person(tmp_path)
         write_edf(tmp_path / f"{person}_{'ab'[person % 2]}.edf", noise(person, seconds=12))
     with pytest.raises(EvenbandError, match="would erase the label"):
         evenband.evaluate(tmp_path, "spectrum", calibrate=True, pattern="{subject}_{label}.edf")
+
+
+def test_a_suite_finds_members_beside_itself_and_a_decoder_names_no_path(
+    study, checkpoint, tmp_path
+):
+    shutil.copytree(checkpoint, tmp_path / "mine")
+    suite = tmp_path / "suite.toml"
+    suite.write_text('models = ["auto"]\nallow_overlap = true\nauto.models = ["mine", "spectrum"]')
+    found = evenband.benchmark(suite, data=study, config={"task": TASK}, out=tmp_path / "suite")
+    assert found["results"][0]["overlap"]
+
+    config = {"auto": {"models": [str(checkpoint)]}, "encoder": {str(checkpoint): {}}}
+    evenband.fit(study, out=tmp_path / "decoder", config=config, **TASK)
+    for path in (tmp_path / "decoder").glob("*.json"):
+        assert str(checkpoint.parent) not in path.read_text()

@@ -68,7 +68,7 @@ def test_the_same_call_resumes_and_another_is_refused(study, checkpoint, decoder
 def test_what_cannot_be_stored_is_refused(study, checkpoint, tmp_path):
     with pytest.raises(EvenbandError, match="Python code"):
         evenband.fit(study, lambda x: x.std(-1), out=tmp_path, **TASK)
-    with pytest.raises(EvenbandError, match="checkpoint itself"):
+    with pytest.raises(EvenbandError, match="input of this command"):
         evenband.fit(study, checkpoint, out=checkpoint, overwrite=True, **TASK)
     assert (checkpoint / "model.safetensors").exists()
 

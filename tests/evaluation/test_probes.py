@@ -28,6 +28,13 @@ def test_ridge_matches_scikit_learn(width):
     np.testing.assert_allclose(ours / ours.std(), theirs / theirs.std(), atol=0.02)
 
 
+def test_the_unit_of_the_features_does_not_matter():
+    rng, labels, rows = np.random.default_rng(0), np.arange(60) % 2, np.arange(60)
+    features = (rng.normal(size=(60, 5)) + labels[:, None]).astype(np.float32)
+    usual, tiny = (fit_ridge(features * k, labels, rows, np.split(rows, 3)) for k in (1, 1e-12))
+    np.testing.assert_allclose(tiny.held_out, usual.held_out, atol=1e-3)
+
+
 def test_a_fit_too_large_for_one_matrix_is_sampled(monkeypatch):
     monkeypatch.setattr("evenband.evaluation.ridge._MAX_GRAM_SIZE", 60)
     rng, labels = np.random.default_rng(0), np.arange(240) % 2

@@ -106,7 +106,7 @@ def test_a_reference_is_subtracted(reference, rows):
 
 def test_an_array_of_epochs_is_treated_like_a_recording():
     X = np.stack([PLAIN.values, -PLAIN.values])
-    values, names, _, _ = preprocess_array(X, SFREQ, ["FP1.", "ECG", "T5"], ReadOptions())
+    values, names, _ = preprocess_array(X, SFREQ, ["FP1.", "ECG", "T5"], ReadOptions())
     assert names == ["Fp1", "P7"]
     np.testing.assert_allclose(values[1], -read(PLAIN.raw())[1][[0, 2]], atol=1e-3)
     X[1, 2, 7] = np.nan

@@ -16,6 +16,7 @@ RUNS = {
     "ddp": {"model": "fame-tiny", "accumulate": 3},  # six parts of five windows: one is empty
     "tokens": {"model": "fame-tiny", "batch_tokens": 100},
     "fsdp": {"model": "fame-tiny", "shard": True, "accumulate": 3, "recompute": True},
+    "own": {"model": "evenband-tiny", "shard": True, "accumulate": 2},
     "brainpro": {"model": "brainpro-tiny", "accumulate": 2},
     "one-then-two": {"model": "fame-tiny", "shard": True},
 }

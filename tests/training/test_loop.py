@@ -102,7 +102,7 @@ def test_running_out_of_memory_names_the_setting(failure, corpora):
 def test_impossible_settings_are_refused_before_training(corpora):
     with pytest.raises(EvenbandError, match=r"16000\.0 GB before any data"):
         check_memory(10**12, CPU, sharded=False)
-    with pytest.raises(EvenbandError, match="`shard` is for the FAME and MAE"):
+    with pytest.raises(EvenbandError, match="`shard` is for FAME, MAE"):
         planned(corpora, "brainpro-tiny", shard=True)
     with pytest.raises(EvenbandError, match="one window has up to 18 tokens"):
         planned(corpora, batch_tokens=17)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from evenband.api.auto import Auto
 from evenband.api.job import ConfigLike, Job, PathLike, output_folder, training_flags
+from evenband.api.model_kinds import identities, inputs
 from evenband.api.models import Context, Model, Stored, ToPretrain, resolve_models
 from evenband.api.overview import OVERVIEW, write_overview
 from evenband.bias.audit import audit_encoder
@@ -75,11 +76,9 @@ def audit(
         raise EvenbandError("`auto` is a stack of several models. Audit them by their own names.")
     auditing = Auditing(open_corpus(data, **task_keys), job)
     models = [each.for_windows(auditing.sample.windows) for each in models]
-    request = job.request("audit", auditing.corpus) | {
-        "model": digest([[each.name, each.identity()] for each in models])
-    }
+    request = job.request("audit", auditing.corpus) | {"model": identities(models)}
     with output_folder(out) as folder:
-        claim_folder(folder, request, AUDIT_FILES, overwrite)
+        claim_folder(folder, request, AUDIT_FILES, overwrite, inputs(auditing.corpus, models))
         found = auditing.write(models, folder)
         if out is not None:
             write_overview(folder, [auditing.corpus])

@@ -1,24 +1,41 @@
 """`auto`: a stack of encoders and classical features, weighted on training subjects alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+from evenband.api.job import Job, Selection
 from evenband.api.model_kinds import Context, Model, ToPretrain
+from evenband.api.outside import is_supervised
 from evenband.data.corpus import Corpus
 from evenband.errors import EvenbandError
 from evenband.evaluation.fitting import Candidate
 from evenband.models.encoder import Encoder
 from evenband.models.joined import Joined
 from evenband.models.spectra import n_samples
-from evenband.progress import say
+from evenband.progress import say_once
 
 AUTO = "auto"
 
 
 @dataclass(frozen=True)
 class Auto(Model):
-    members: Sequence[Model]
+    models: Sequence[Model]
+
+    @classmethod
+    def of(cls, job: Job, resolve: Callable[[str, Job], Model]) -> Self:
+        models = []
+        for name in job.config.auto.models:
+            if name.lower() == AUTO or is_supervised(model := resolve(name, job)):
+                raise EvenbandError(
+                    f"`auto` stacks frozen features, and {name} has none. Remove it from [auto]."
+                )
+            models.append(model)
+        return cls(AUTO, models)
+
+    @property
+    def members(self) -> Sequence[Model]:
+        return self.models
 
     @property
     def role(self) -> str:
@@ -42,7 +59,9 @@ class Auto(Model):
         )
 
     def candidates(self, context: Context) -> list[Candidate]:
-        corpus = context.corpus
+        corpus, config = context.corpus, context.job.config
+        if config.probe.kind != "ridge" or config.select != Selection():
+            say_once("`auto` stacks ridge probes, so --probe and [select] do not apply to it.")
         assert corpus is not None
         # Windows that tile a recording have no evoked response. Of an array, nothing is known.
         is_tiled = corpus.is_labelled and not corpus.task.uses_events
@@ -57,5 +76,5 @@ def _trainable_on(corpus: Corpus, member: Model) -> Model:
     spans = corpus.clean_spans()
     if (spans["stop"] - spans["start"]).median() >= n_samples(member.recipe.patch):
         return member
-    say(f"The epochs are shorter than a patch of {member.name}, so it is used untrained.")
+    say_once(f"The epochs are shorter than a patch of {member.name}, so it is used untrained.")
     return member.twin()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evenband.api.job import ConfigLike, Job, PathLike
+from evenband.api.model_kinds import inputs
 from evenband.api.suites import statistics
 from evenband.api.suites.cells import CELL_FILES, Cells, Entry, Planner
 from evenband.api.suites.pooling import OnPool
@@ -67,9 +68,10 @@ def benchmark(
     folder = Path(out).expanduser()
     # Each cell's name says what it holds, so an edited suite may go on in the same folder.
     request = {"command": "benchmark", "suite": plan.path.stem, "seed": seed}
-    claim_folder(folder, request, BENCHMARK_FILES, overwrite)
     cells = Cells(folder, [seed + offset for offset in plan.offsets])
     everything = [*main, *(entry for entries in swept for entry in entries)]
+    reads = (path for entry in everything for path in inputs(entry.corpus, [entry.model]))
+    claim_folder(folder, request, BENCHMARK_FILES, overwrite, reads)
     cells.score(_scored(plan, everything))
     cells.audit(_audited(plan, everything))
 

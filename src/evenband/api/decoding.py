@@ -8,13 +8,19 @@ import pandas as pd
 
 from evenband.api.auto import AUTO
 from evenband.api.evaluation import EVALUATE_FILES, RESULTS
-from evenband.api.job import ConfigLike, PathLike, training_flags
+from evenband.api.job import ConfigLike, Job, PathLike, training_flags
 from evenband.api.loading import load_decoder
-from evenband.api.model_kinds import Calibrated
-from evenband.api.models import Given, Model, Stored, resolve_model, resolve_models
+from evenband.api.model_kinds import Calibrated, identities, inputs
+from evenband.api.models import Given, Model, resolve_model, resolve_models
 from evenband.api.new_data import keys_to_keep, open_like, windows_for
 from evenband.api.overview import OVERVIEW
-from evenband.api.pseudonyms import UnnamedEvaluation, UnnamedJob, recordings_only, without_path
+from evenband.api.pseudonyms import (
+    UnnamedEvaluation,
+    UnnamedJob,
+    recordings_only,
+    without_path,
+    without_paths,
+)
 from evenband.api.result_file import ResultFile, weights_digest
 from evenband.data.names import counted
 from evenband.data.opening import open_corpus
@@ -28,7 +34,7 @@ from evenband.models.checkpoint import WEIGHTS
 from evenband.models.registry import ENCODERS
 from evenband.progress import say
 from evenband.report import write_report
-from evenband.storage import claim_folder, digest, read_json
+from evenband.storage import claim_folder, read_json
 from evenband.training.runtime import Runtime
 
 # The overview of the data names files, so it stays out of a folder that is meant to be handed on.
@@ -61,7 +67,7 @@ def fit(
     A checkpoint that was pretrained on these subjects is accepted, and its score is marked. With
     `calibrate`, the decoder centres each person's features on their own unlabelled windows.
     """
-    job = UnnamedJob.make(
+    job: Job = UnnamedJob.make(
         seed,
         device,
         precision,
@@ -71,17 +77,18 @@ def fit(
         probe={"kind": probe},
     )
     folder = Path(out).expanduser()
-    chosen = without_path(_storable(resolve_model(model, job), folder))
+    chosen = _storable(resolve_model(model, job))
+    chosen, job = without_path(chosen), without_paths(job)
     evaluation = UnnamedEvaluation(open_corpus(data, **task_keys), job, mode)
     models = evaluation.with_controls(resolve_models(chosen, job), calibrate)
     if calibrate:  # the decoder's own row comes first
         chosen = Calibrated.of(chosen)
         models = [chosen, *(each for each in models if each.name != chosen.name)]
     request = job.request("fit", evaluation.corpus) | {
-        "model": digest([chosen.name, chosen.identity()]),
+        "model": identities([chosen]),
         "mode": mode,
     }
-    claim_folder(folder, request, FIT_FILES, overwrite)
+    claim_folder(folder, request, FIT_FILES, overwrite, inputs(evaluation.corpus, models))
     if evaluation.overlap(chosen):
         say(f"{chosen.name} was pretrained on this data. Its score is marked, as it may be high.")
 
@@ -141,12 +148,10 @@ def predict(
     return rows
 
 
-def _storable(model: Model, folder: Path) -> Model:
+def _storable(model: Model) -> Model:
     if isinstance(model, Given) and type(model.instance) not in ENCODERS.values():
         raise EvenbandError(
             f"{model.name} is Python code, and a decoder's folder holds none. Use it with "
             "`evaluate` or `EEGClassifier`."
         )
-    if isinstance(model, Stored) and model.checkpoint.folder.resolve() == folder.resolve():
-        raise EvenbandError(f"{folder} holds the checkpoint itself. Choose another --out.")
     return model

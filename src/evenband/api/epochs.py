@@ -103,9 +103,7 @@ def as_windows(epochs: Epochs, task: Task, preprocess: Preprocess) -> Windows:
             if preprocess == "auto":
                 _refuse_unfiltered(values, task)
         else:
-            values, names, places, _ = preprocess_array(
-                values, epochs.sfreq, names, task.read_options
-            )
+            values, names, places = preprocess_array(values, epochs.sfreq, names, task.read_options)
         places = [place or own_place.get(name) for name, place in zip(names, places, strict=True)]
         arrays.append(values)
         montages.append(Montage(tuple(names), tuple(places)))

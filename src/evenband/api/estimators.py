@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from evenband.api.auto import AUTO
 from evenband.api.epochs import Preprocess, as_corpus, as_windows, read_epochs
-from evenband.api.evaluation import Evaluation
+from evenband.api.evaluation import Evaluation, checked_mode
 from evenband.api.job import ConfigLike, Job, training_flags
 from evenband.api.loading import at_layer, find_decoder, load_decoder
 from evenband.api.models import Context, Model, resolve_model
@@ -112,6 +112,8 @@ class _Estimator(BaseEstimator):
             raise EvenbandError(
                 "Every epoch is over the `reject` limit. Check `unit`, or raise it."
             )
+        if not any(np.ptp(values, axis=-1).any() for _, _, values in windows.chunks(64)):
+            raise EvenbandError("Every epoch of X is flat. Check how it was made.")
         if rejected.any():
             say(f"Not trained on: {counted(int(rejected.sum()), 'epoch')} over the `reject` limit.")
         windows = replace(windows, table=table)[~rejected]
@@ -147,9 +149,8 @@ class _Unscored(Evaluation):
     """Only the final fit is wanted: the caller holds the test data."""
 
     def __init__(self, corpus: Corpus, windows: Windows, job: Job, mode: Mode) -> None:
-        if mode not in ("probe", "finetune"):
-            raise EvenbandError(f"`mode` is {mode!r}. Use probe or finetune.")
-        self.corpus, self.windows, self.job, self.mode, self.folds = corpus, windows, job, mode, []
+        self.corpus, self.windows, self.job, self.folds = corpus, windows, job, []
+        self.mode = checked_mode(mode)
 
 
 class EEGClassifier(ClassifierMixin, _Estimator):
@@ -195,6 +196,11 @@ class EEGClassifier(ClassifierMixin, _Estimator):
     def from_decoder(cls, decoder: Any, **params: Any) -> Self:
         """A fitted classifier from a decoder's folder. `params` describe X, as `sfreq` does."""
         loaded = load_decoder(decoder)
+        if unit := loaded.readout.settings.centred_by:
+            raise EvenbandError(
+                f"This decoder is calibrated to each {unit}, and an array names none. Use "
+                "`evenband.predict`, or fit again without `calibrate`."
+            )
         if fixed := sorted(params.keys() & _PREPROCESSING):
             raise EvenbandError(f"The decoder has its own {listed(fixed)}. Leave that out.")
         own = {key: loaded.intake.task[key] for key in _PREPROCESSING}

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
 from evenband.api.job import ConfigLike, Job, PathLike, output_folder, training_flags
-from evenband.api.model_kinds import Calibrated
+from evenband.api.model_kinds import Calibrated, identities, inputs
 from evenband.api.models import Context, Model, resolve_model, resolve_models
 from evenband.api.outside import is_supervised
 from evenband.api.overview import OVERVIEW, write_overview
@@ -80,12 +80,19 @@ def evaluate(
     if not allow_overlap:
         evaluation.refuse_overlap(models)
     request = job.request("evaluate", evaluation.corpus) | {
-        "model": digest([[each.name, each.identity()] for each in models]),
+        "model": identities(models),
         "mode": mode,
         "seeds": seeds,
     }
     with output_folder(out) as folder:
-        team.lead(claim_folder, folder, request, EVALUATE_FILES, overwrite)
+        team.lead(
+            claim_folder,
+            folder,
+            request,
+            EVALUATE_FILES,
+            overwrite,
+            inputs(evaluation.corpus, models),
+        )
         results = evaluation.write(models, folder, range(seed, seed + seeds))
         if out is not None:
             team.lead(write_overview, folder, [evaluation.corpus], evaluation.windows)
@@ -97,9 +104,7 @@ class Evaluation:
     """One task's windows and folds."""
 
     def __init__(self, corpus: Corpus, job: Job, mode: Mode = "probe") -> None:
-        if mode not in ("probe", "finetune"):
-            raise EvenbandError(f"`mode` is {mode!r}. Use probe or finetune.")
-        self.corpus, self.job, self.mode = corpus, job, mode
+        self.corpus, self.job, self.mode = corpus, job, checked_mode(mode)
         self.windows = _scorable(corpus)
         self.folds = make_folds(self.windows.table, corpus.task)
 
@@ -108,6 +113,8 @@ class Evaluation:
         models = [model.for_windows(self.windows) for model in models]
         given = {model.name for model in models}
         models += [resolve_model(name, self.job) for name in names if name not in given]
+        if self.mode == "finetune" and any(model.role == "stack" for model in models):
+            say("`auto` is always probed. To fine-tune, give an encoder: --model evenband-tiny.")
         if not calibrate:
             return models
         if self.mode == "finetune" or any(map(is_supervised, models)):
@@ -124,7 +131,7 @@ class Evaluation:
         return overlap(model.trained_on, self.corpus, replace(self.folds[0], test=tested))
 
     def refuse_overlap(self, models: Sequence[Model]) -> None:
-        for model in models:
+        for model in (member for each in models for member in each.members):
             if seen := self.overlap(model):
                 groups = counted(len(seen), f"test {self.folds[0].unit}")
                 raise EvenbandError(
@@ -227,6 +234,12 @@ class Evaluation:
         if self.mode == "finetune" or self.job.config.probe.kind != "ridge":
             fold = fold.with_validation(self.windows.table)
         return {part: names for part, names in asdict(fold).items() if part != "unit"}
+
+
+def checked_mode(mode: Mode) -> Mode:
+    if mode not in get_args(Mode):
+        raise EvenbandError(f"`mode` is {mode!r}. Use probe or finetune.")
+    return mode
 
 
 def _scorable(corpus: Corpus) -> Windows:

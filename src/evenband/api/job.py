@@ -62,11 +62,13 @@ class Job:
     @classmethod
     def make(cls, seed: int, device: str, precision: str, config: ConfigLike, **flags: Any) -> Self:
         """`flags` are tables like the configuration's. Those that are not None override it."""
-        if seed < 0:
-            raise EvenbandError(f"--seed is {seed}. Give 0 or more.")
+        if not 0 <= seed < 2**32:
+            raise EvenbandError(f"--seed is {seed}. Give a number from 0 to {2**32 - 1}.")
         from_file = isinstance(config, str | os.PathLike)
         tables = read_toml(Path(config)) if isinstance(config, str | os.PathLike) else config or {}
-        source = config if from_file else "The configuration"
+        source = config if from_file else "The settings"
+        if "data" in tables:
+            raise EvenbandError(f"{source} looks like a task file. Give it as DATA, not --config.")
         settings = validated(Config, merged(tables, _given(flags)), source)
         validated(Supervision, settings.finetune, f"{source}, [finetune]")
         return cls(Runtime.choose(device, precision), seed, settings)
@@ -86,6 +88,7 @@ class Job:
                 for key in _task_keys(corpora[0])
             },
             "seed": self.seed,
+            "precision": self.runtime.precision,
             "config": self.config.model_dump(
                 mode="json", exclude={"training": EXECUTION, "finetune": EXECUTION}
             ),

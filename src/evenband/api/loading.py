@@ -5,12 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from evenband.api.job import ConfigLike, Job
-from evenband.api.models import NAMES, Context, resolve_model
+from evenband.api.models import NAMES, Context, from_hub, resolve_model
 from evenband.errors import EvenbandError
 from evenband.evaluation.decoder import DESCRIPTION, Decoder
-from evenband.models.checkpoint import CONFIG, WEIGHTS
 from evenband.models.encoder import Encoder
-from evenband.models.hub import download
 
 
 def load(
@@ -61,8 +59,7 @@ def at_layer(encoder: Encoder, layer: int | None) -> Encoder:
 
 def _folder(model: str | os.PathLike[str]) -> Path:
     if isinstance(model, str) and model.lower().startswith("hf:"):
-        repository, _, revision = model[3:].partition("@")
-        return download(repository, [CONFIG, WEIGHTS, DESCRIPTION], revision)
+        return from_hub(model[3:])
     return Path(model).expanduser()
 
 

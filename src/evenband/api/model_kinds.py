@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError
 from evenband.evaluation.fitting import Candidate
 from evenband.models.channels import ten_five, union
-from evenband.models.checkpoint import Checkpoint
+from evenband.models.checkpoint import CONFIG, Checkpoint
 from evenband.models.encoder import Encoder
 from evenband.models.registry import build_encoder
 from evenband.models.wrapped import Wrapped
@@ -71,6 +72,16 @@ class Model(ABC):
         """`encoder`, `stack`, `calibrated`, or the kind of control: `twin` or `baseline`."""
         return "encoder"
 
+    @property
+    def members(self) -> "Sequence[Model]":
+        """The models that it is made of."""
+        return [self]
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files of evenband's own that it is read from."""
+        return [path for each in self.members if each is not self for path in each.paths]
+
     def twin(self) -> "Model | None":
         """The same network before any training."""
         return None
@@ -98,6 +109,14 @@ class Model(ABC):
             else:
                 candidates.append(Candidate(encoder, traits))
         return candidates
+
+
+def inputs(corpus: Corpus, models: Sequence[Model]) -> list[Path]:
+    return [*corpus.paths, *(path for model in models for path in model.paths)]
+
+
+def identities(models: Sequence[Model]) -> str:
+    return digest([[model.name, model.identity()] for model in models])
 
 
 @dataclass(frozen=True)
@@ -131,6 +150,10 @@ class Twin(Model):
     def role(self) -> str:
         return "twin"
 
+    @property
+    def paths(self) -> list[Path]:
+        return self.trained.paths
+
     def identity(self) -> Any:
         return [self.trained.identity(), self.seed]
 
@@ -146,6 +169,10 @@ class Stored(Model):
     @property
     def trained_on(self) -> Sequence[Mapping[str, Any]]:
         return self.checkpoint.config["trained_on"]
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.checkpoint.folder / CONFIG]
 
     def identity(self) -> Any:
         return self.checkpoint.digest()

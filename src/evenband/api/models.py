@@ -68,7 +68,7 @@ def _named(name: str, job: Job) -> Model:
         if is_checkpoint:
             say(f"{name} is taken as a name. For the folder of that name, write ./{name}.")
         if known == AUTO:
-            return Auto(AUTO, [_member_of_auto(each, job) for each in job.config.auto.models])
+            return Auto.of(job, _named)
         if known in BASELINES:
             return Described(known, {"kind": known}, "baseline")
         return ToPretrain(known, job.recipe(known))
@@ -92,18 +92,14 @@ def _named(name: str, job: Job) -> Model:
                 "evenband.Wrapped takes any other module."
             )
         case "hf:":
-            repository, _, revision = rest.partition("@")
-            return _stored(name, download(repository, [CONFIG, WEIGHTS, DESCRIPTION], revision))
+            return _stored(name, from_hub(rest))
     return _stored(name, folder)
 
 
-def _member_of_auto(name: str, job: Job) -> Model:
-    member = None if name.lower() == AUTO else _named(name, job)
-    if member is None or outside.is_supervised(member):
-        raise EvenbandError(
-            f"`auto` stacks frozen features, and {name} has none. Remove it from [auto]."
-        )
-    return member
+def from_hub(address: str) -> Path:
+    """The folder of the checkpoint or decoder at `OWNER/NAME[@REVISION]`."""
+    repository, _, revision = address.partition("@")
+    return download(repository, [CONFIG, WEIGHTS, DESCRIPTION], revision)
 
 
 def _stored(name: str, folder: Path) -> Stored:
@@ -132,7 +128,7 @@ def _stored(name: str, folder: Path) -> Stored:
 
 def _check_encoder_table(models: Sequence[Model], job: Job) -> None:
     """A setting must not miss its model, or reach another, without a word."""
-    table = job.config.encoder
+    table, models = job.config.encoder, [member for each in models for member in each.members]
     known = {short_name(name) for name in (*ENCODERS, *RECIPES, *(m.name for m in models))}
     for name in addressed(table):
         # One file may serve several commands, so a table need not be for a model of this one.

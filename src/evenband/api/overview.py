@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from evenband.bias.sample import spread
 from evenband.data.corpus import Corpus
 from evenband.data.tiles import Tiles, usable_spans
 from evenband.data.windows import Windows
@@ -45,7 +46,12 @@ def _spectrum(corpus: Corpus) -> dict[str, Any] | None:
     if length < 2:
         return None
     tiles = Tiles([corpus], spans, length)
-    levels = np.concatenate([_levels(group.signal) for group in tiles.batch(_spread(len(tiles)))])
+    levels = np.concatenate(
+        [
+            _levels(group.signal)
+            for group in tiles.batch(spread(np.arange(len(tiles)), _SPECTRUM_WINDOWS))
+        ]
+    )
     low, median, high = np.percentile(levels, [10, 50, 90], axis=0).round(2).tolist()
     return {"low": low, "median": median, "high": high}
 
@@ -54,14 +60,10 @@ def _spectrum_by_class(windows: Windows) -> dict[str, list[float]]:
     spectra = {}
     for name in windows.classes:
         rows = np.flatnonzero(windows.table["label"] == name)
-        sample = windows[rows[_spread(len(rows))]]
+        sample = windows[spread(rows, _SPECTRUM_WINDOWS)]
         levels = np.concatenate([_levels(values) for _, _, values in sample.chunks(64)])
         spectra[name] = np.median(levels, axis=0).round(2).tolist()
     return spectra
-
-
-def _spread(n_items: int) -> np.ndarray:
-    return np.unique(np.linspace(0, n_items - 1, _SPECTRUM_WINDOWS).astype(int))
 
 
 def _levels(signal: np.ndarray) -> np.ndarray:

@@ -63,7 +63,8 @@ def pretrain(
         def claim() -> None:
             if not folder.is_file():
                 stack.enter_context(_only_run_in(folder))
-            claim_folder(folder, _request(model, corpora, job), PRETRAIN_FILES, overwrite)
+            reads = [path for corpus in corpora for path in corpus.paths]
+            claim_folder(folder, _request(model, corpora, job), PRETRAIN_FILES, overwrite, reads)
             write_overview(folder, corpora, named=False)
 
         stack.enter_context(explaining_full_disk(folder))
@@ -101,7 +102,9 @@ def _request(model: str, corpora: Sequence[Corpus], job: Job) -> dict[str, Any]:
         for number, (corpus, request) in enumerate(zip(corpora, requests, strict=True), 1)
     }
     recipe = {key: config[key] for key in ("window", "encoder", "objective", "training")}
-    return requests[0] | {"model": model, "data": datasets, "task": None, "config": recipe}
+    # A long run may go on on other hardware.
+    free = {"task": None, "precision": None}
+    return requests[0] | {"model": model, "data": datasets, "config": recipe} | free
 
 
 @contextmanager

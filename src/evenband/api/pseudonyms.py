@@ -3,14 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
 
 from evenband.api.auto import Auto
 from evenband.api.evaluation import Evaluation
-from evenband.api.job import Job
+from evenband.api.job import AutoSettings, Job
 from evenband.api.models import Model
 from evenband.data.corpus import Corpus
 from evenband.data.names import natural_key
@@ -26,8 +26,6 @@ class UnnamedJob(Job):
         task = {key: value for key, value in record["task"].items() if key != "pattern"}
         if not isinstance(task["split"], str):
             task["split"] = "listed"
-        members = record["config"]["auto"]["models"]
-        members[:] = [_FOLDERS_OF_A_PATH.sub("", name) for name in members]
         return record | {"data": record["data"] | {"name": "training data"}, "task": task}
 
 
@@ -67,8 +65,16 @@ class UnnamedEvaluation(Evaluation):
 def without_path(model: Model) -> Model:
     """An absolute path in a model's name is cut to its last part."""
     if isinstance(model, Auto):
-        return replace(model, members=[without_path(member) for member in model.members])
+        return replace(model, models=[without_path(member) for member in model.members])
     return replace(model, name=_FOLDERS_OF_A_PATH.sub("", model.name))
+
+
+def without_paths(job: Job) -> Job:
+    """The same for the models that the configuration names."""
+    cut, config = partial(_FOLDERS_OF_A_PATH.sub, ""), job.config
+    encoder = {cut(key): value for key, value in config.encoder.items()}
+    auto = AutoSettings(models=tuple(map(cut, config.auto.models)))
+    return replace(job, config=config.model_copy(update={"encoder": encoder, "auto": auto}))
 
 
 def recordings_only(

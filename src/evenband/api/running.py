@@ -7,9 +7,10 @@ from typing import Any
 from evenband.api.auditing import AUDIT_FILES, Auditing
 from evenband.api.auto import AUTO
 from evenband.api.data import simulate
+from evenband.api.encoder_table import addressed
 from evenband.api.evaluation import EVALUATE_FILES, Evaluation
 from evenband.api.job import Config, ConfigLike, Job, PathLike, training_flags
-from evenband.api.model_kinds import Calibrated
+from evenband.api.model_kinds import Calibrated, identities, inputs
 from evenband.api.models import Model, Stored, ToPretrain, resolve_model, resolve_models
 from evenband.api.overview import write_overview
 from evenband.api.pretraining import PRETRAIN_FILES, plan_pretraining, write_findings
@@ -19,7 +20,7 @@ from evenband.errors import EvenbandError
 from evenband.progress import say
 from evenband.report import REPORT, write_report
 from evenband.storage import claim_folder
-from evenband.training.recipes import OWN_RECIPE, RECIPES
+from evenband.training.recipes import OWN_RECIPE, RECIPES, Recipe
 
 RUN_FILES = tuple(dict.fromkeys((*PRETRAIN_FILES, *EVALUATE_FILES, *AUDIT_FILES)))
 _DEMO_STEPS = 250
@@ -53,15 +54,20 @@ def run(
     job = Job.make(
         seed, device, precision, config, training=training, window=task_keys.get("window")
     )
+    if model not in RECIPES:
+        raise EvenbandError(
+            f"`run` pretrains a recipe, and {model!r} is none. Use one of {', '.join(RECIPES)}. "
+            "It scores `auto` and the baselines anyway, and `evaluate` scores any other model."
+        )
     recipe = job.recipe(model)
     corpus = open_corpus(data, **task_keys)
     # All is planned before any training, so that a mistake shows at once.
     evaluation = Evaluation(corpus, job) if corpus.is_labelled else None
-    others = evaluation.with_controls([_auto(job)], calibrate) if evaluation else []
+    others = evaluation.with_controls([_auto(job, recipe)], calibrate) if evaluation else []
     pretraining, auditing = plan_pretraining(recipe, [corpus], job), _auditing(corpus, job)
     folder = Path(out).expanduser()
-    request = job.request("run", corpus) | {"model": model, "calibrate": calibrate}
-    claim_folder(folder, request, RUN_FILES, overwrite)
+    request = job.request("run", corpus) | {"model": model, "beside": identities(others)}
+    claim_folder(folder, request, RUN_FILES, overwrite, inputs(corpus, others))
     write_overview(folder, [corpus], evaluation.windows if evaluation else None)
 
     checkpoint = pretraining.run(folder, f"Pretraining {model}")
@@ -88,12 +94,16 @@ def _auditing(corpus: Corpus, job: Job) -> Auditing | None:
         return None
 
 
-def _auto(job: Job) -> Model:
+def _auto(job: Job, recipe: Recipe) -> Model:
     """As `fit` has it, since the settings are for the run's recipe. Only fewer steps carry over."""
-    usual = RECIPES[OWN_RECIPE]["training"]["steps"]
-    steps = job.config.training.get("steps")
-    training = {"steps": steps} if steps and steps < usual else {}
-    config = Config(window=job.config.window, training=training, auto=job.config.auto)
+    steps, settings = recipe.training.steps, job.config
+    is_short = steps is not None and steps < RECIPES[OWN_RECIPE]["training"]["steps"]
+    config = Config(
+        window=settings.window,
+        encoder=addressed(settings.encoder),
+        training={"steps": steps} if is_short else {},
+        auto=settings.auto,
+    )
     return resolve_model(AUTO, replace(job, config=config))
 
 

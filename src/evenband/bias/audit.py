@@ -5,14 +5,12 @@ from typing import Any
 from evenband.bias.examples import collect_examples
 from evenband.bias.recovery import recoverability
 from evenband.bias.sample import Sample, within
-from evenband.bias.settings import BANDS, AuditSettings
+from evenband.bias.settings import BANDS, TARGETS, AuditSettings
 from evenband.bias.similarity import similarity
 from evenband.dsp.bands import Band
 from evenband.errors import EvenbandError
 from evenband.models.encoder import Encoder
 from evenband.training.runtime import Runtime
-
-TARGETS = ("waveform", "power")
 
 _USABLE_SHARE_OF_RATE = 0.45
 

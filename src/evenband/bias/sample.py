@@ -11,8 +11,17 @@ import pandas as pd
 from evenband.bias.settings import BANDS
 from evenband.data.corpus import Corpus
 from evenband.data.cutting import labelled_windows
-from evenband.data.names import counted, natural_key
-from evenband.data.splits import PARTS, Fold, Part, Unit, fixed_fold, make_folds, unit_of
+from evenband.data.names import counted
+from evenband.data.splits import (
+    PARTS,
+    Fold,
+    Part,
+    Unit,
+    fixed_fold,
+    make_folds,
+    sorted_names,
+    unit_of,
+)
 from evenband.data.windows import Windows, window_table
 from evenband.dsp.bands import Band
 from evenband.errors import EvenbandError
@@ -46,7 +55,9 @@ class Sample:
     @property
     def tested(self) -> Fold:
         """The groups that a model must not have seen, for its audit to go unmarked."""
-        return self.fold or Fold("recording", (), test=_names(self.windows.table["recording"]))
+        return self.fold or Fold(
+            "recording", (), test=sorted_names(self.windows.table["recording"])
+        )
 
     def describe(self) -> dict[str, Any]:
         table = self.windows.table
@@ -138,7 +149,7 @@ def _window_length(corpus: Corpus, spans: pd.DataFrame, remarks: list[str]) -> i
 
 def _fold(corpus: Corpus, spans: pd.DataFrame, unit: Unit) -> Fold | None:
     """The first fold of `evaluate` if there is one, so that one pretraining serves both."""
-    task, everyone, fold = corpus.task, _names(spans[unit]), None
+    task, everyone, fold = corpus.task, sorted_names(spans[unit]), None
     if len(everyone) < 2:
         return None
     table = corpus.recordings
@@ -166,7 +177,7 @@ def _split(spans: pd.DataFrame, fold: Fold | None, n_times: int, most: int) -> p
         rest = _tiles(spans[~held], n_times, most - len(tests))
     aside = _last_fifth(len(rest))
     for unit in ("recording", fold.unit) if fold else ():
-        if len(groups := _names(rest[unit])) >= _FEWEST_CLUSTERS:
+        if len(groups := sorted_names(rest[unit])) >= _FEWEST_CLUSTERS:
             chosen = rest[unit].isin(_one_in_five(groups)).to_numpy()
             aside = chosen if 0.05 <= chosen.mean() <= 0.5 else aside
     parts = [rest.assign(part=np.where(aside, "validation", "train")), tests.assign(part="test")]
@@ -207,8 +218,4 @@ def _last_fifth(n_windows: int) -> np.ndarray:
 
 
 def _one_in_five(names: Sequence[str]) -> tuple[str, ...]:
-    return _names(pd.Series(sorted(names, key=digest)[::_ONE_IN]))
-
-
-def _names(values: pd.Series) -> tuple[str, ...]:
-    return tuple(sorted(values.dropna().unique(), key=natural_key))
+    return sorted_names(pd.Series(sorted(names, key=digest)[::_ONE_IN]))

@@ -8,6 +8,7 @@ from evenband.dsp.bands import bands_of
 from evenband.models.encoder import Settings
 
 BANDS = bands_of("5hz")
+TARGETS = ("waveform", "power")
 
 
 class AuditSettings(Settings):

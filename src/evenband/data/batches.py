@@ -23,7 +23,6 @@ class Group(Generic[Array]):
     highpass: float = 0.0
     process: str = "other"
     dataset: int = 0
-    labels: Array | None = None  # (n_windows,) class numbers, when fine-tuning
     seeds: Array | None = None  # (n_windows,) 32 random bits each, from which its mask follows
 
     def converted(self, convert: Callable[[Any], Other]) -> "Group[Other]":
@@ -34,7 +33,6 @@ class Group(Generic[Array]):
             self.highpass,
             self.process,
             self.dataset,
-            None if self.labels is None else convert(self.labels),
             None if self.seeds is None else convert(self.seeds),
         )
 

@@ -4,13 +4,14 @@ import json
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evenband.data.filing import class_of, file_recordings, one_spelling, spelling_notes
-from evenband.data.index import Dataset
+from evenband.data.index import MANIFEST, Dataset
 from evenband.data.names import listed, natural_key, spelling_key
 from evenband.data.summary import summarise
 from evenband.data.task import Task
@@ -47,7 +48,6 @@ class Corpus:
         self.task: Task = shards[0].task
         self.name = listed(dict.fromkeys(shard.name for shard in shards), 3)
         self.origins = sorted({shard.origin for shard in shards})
-        self.origin = self.origins[0] if len(self.origins) == 1 else digest(self.origins)
         self.not_in_table: list[str] = []
 
         filed = self._filed()
@@ -97,6 +97,15 @@ class Corpus:
         """Whether the task names labels. `labelled_windows` says why, if none are found."""
         task = self.task
         return bool(task.label or task.classes or "{label}" in (task.pattern or ""))
+
+    @property
+    def paths(self) -> list[Path]:
+        """Enough of its files to tell whether a result would replace it."""
+        paths = [shard.store.folder / MANIFEST for shard in self.shards]
+        for shard in self.shards:
+            if data := shard.task.data:
+                paths += [data, *(data / name for name in shard.index["recording"][:1])]
+        return paths
 
     @property
     def is_simulated(self) -> bool:
@@ -223,11 +232,6 @@ def join(shards: Sequence[Dataset]) -> Corpus:
                 "dataset, and only pretraining takes several. Give one of them."
             )
     return Corpus(shards)
-
-
-def merge(corpora: Sequence[Corpus]) -> Corpus:
-    """Shards of one dataset as one. A subject's name means the same person in all of them."""
-    return join([shard for corpus in corpora for shard in corpus.shards])
 
 
 def _mapped(values: pd.Series, mapping: dict[Any, Any]) -> pd.Series:

@@ -1,7 +1,7 @@
 """Who is trained on and who is tested. No group is ever on two sides."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, groupby
 from typing import Literal, Self
 
 import numpy as np
@@ -63,7 +63,7 @@ def make_folds(table: pd.DataFrame, task: Task) -> list[Fold]:
         hands = _deal(table, unit, task.folds)
         if len(hands) < task.folds:
             say(f"Using {len(hands)} folds, not {task.folds}: one for each {unit}.")
-        everyone = _names(table[unit])
+        everyone = sorted_names(table[unit])
         folds = [Fold(unit, _without(everyone, hand), test=hand) for hand in hands]
     for fold in folds:
         _check_classes(table, fold, parts=("train", "test") if fixed else ("train",))
@@ -72,7 +72,7 @@ def make_folds(table: pd.DataFrame, task: Task) -> list[Fold]:
 
 def final_fold(table: pd.DataFrame, task: Task) -> Fold:
     """Train on everyone, as a decoder that is to be used does."""
-    return Fold(unit_of(task), _names(table[unit_of(task)]))
+    return Fold(unit_of(task), sorted_names(table[unit_of(task)]))
 
 
 def fixed_fold(table: pd.DataFrame, task: Task) -> Fold | None:
@@ -80,7 +80,7 @@ def fixed_fold(table: pd.DataFrame, task: Task) -> Fold | None:
     if isinstance(task.split, str) and task.split != "holdout":
         return None
     _require_subjects(table)
-    everyone = _names(table["subject"])
+    everyone = sorted_names(table["subject"])
     if isinstance(task.split, SplitLists):
         return _listed_fold(task.split, everyone)
     # With few subjects of a rare class, smaller tenths would leave that class untested.
@@ -134,7 +134,12 @@ def _deal(table: pd.DataFrame, unit: str, n_hands: int) -> list[tuple[str, ...]]
         dict(zip(pairs[unit], pairs["subject"].map(str), strict=True)) if unit != "subject" else {}
     )
     deck = sorted(classes, key=lambda name: (owner.get(name), sorted(classes[name]), digest(name)))
-    return [_names(pd.Series(deck[first::n_hands])) for first in range(min(n_hands, len(deck)))]
+    # Every other person's are reversed, or one hand could get the same class from everyone.
+    piles = [list(pile) for _, pile in groupby(deck, owner.get)]
+    deck = [name for n, pile in enumerate(piles) for name in (pile[::-1] if n % 2 else pile)]
+    return [
+        sorted_names(pd.Series(deck[first::n_hands])) for first in range(min(n_hands, len(deck)))
+    ]
 
 
 def _listed_fold(lists: SplitLists, everyone: tuple[str, ...]) -> Fold:
@@ -146,7 +151,7 @@ def _listed_fold(lists: SplitLists, everyone: tuple[str, ...]) -> Fold:
             f"Use names among {listed(everyone)}."
         )
     parts = {
-        part: _names(pd.Series([match for name in names for match in matches[name]]))
+        part: sorted_names(pd.Series([match for name in names for match in matches[name]]))
         for part, names in named.items()
     }
     for first, second in combinations(PARTS, 2):
@@ -181,6 +186,11 @@ def _check_splittable(table: pd.DataFrame, unit: Unit) -> None:
             'Each subject has one class, so with split = "recording" a model could score by '
             'recognising people. Use split = "subject".'
         )
+    elif table["subject"].nunique() > 1 and _is_mostly_unique(table):
+        raise EvenbandError(
+            'Most subjects have each class in one recording only, so with split = "recording" a '
+            'model would know a test person by their other classes alone. Use split = "subject".'
+        )
     if table[unit].nunique() < 2:
         other = ', or use split = "recording" to score within this person' * (unit == "subject")
         raise EvenbandError(
@@ -188,11 +198,16 @@ def _check_splittable(table: pd.DataFrame, unit: Unit) -> None:
         )
 
 
+def _is_mostly_unique(table: pd.DataFrame) -> bool:
+    n_recordings = table.groupby(["subject", "label"])["recording"].nunique()
+    return bool((n_recordings == 1).mean() > 0.5)
+
+
 def _check_classes(table: pd.DataFrame, fold: Fold, parts: tuple[Part, ...]) -> None:
     for part in parts:
         present = set(table["label"].iloc[fold.rows(table, part)])
         for label in sorted(set(table["label"]) - present):
-            holders = _names(table[fold.unit][table["label"] == label])
+            holders = sorted_names(table[fold.unit][table["label"] == label])
             raise EvenbandError(
                 f"The class {label!r} would be missing from a {part} set: it occurs only in "
                 f"{fold.unit} {listed(holders)}. Leave it out of `classes`, add data, or change "
@@ -204,7 +219,7 @@ def _n_classes(table: pd.DataFrame) -> int:
     return int(table["label"].nunique())
 
 
-def _names(values: pd.Series) -> tuple[str, ...]:
+def sorted_names(values: pd.Series) -> tuple[str, ...]:
     return tuple(sorted(values.dropna().unique(), key=natural_key))
 
 

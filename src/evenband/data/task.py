@@ -6,13 +6,10 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from evenband.data.names import match_names, name_key
 from evenband.data.patterns import compile_pattern
 from evenband.errors import EvenbandError, validated
 from evenband.recordings.options import ReadOptions
 from evenband.storage import read_toml
-
-__all__ = ["SplitLists", "Task", "match_names", "name_key", "read_task_keys"]
 
 _SHORTEST_SECONDS = 0.005  # one sample
 

@@ -3,8 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from evenband.data.names import listed
 from evenband.data.splits import Unit
 from evenband.errors import EvenbandError
+from evenband.progress import say
+
+_FEWEST_WINDOWS = 4
 
 
 def check_centrable(table: pd.DataFrame, unit: Unit) -> None:
@@ -16,9 +20,26 @@ def check_centrable(table: pd.DataFrame, unit: Unit) -> None:
         )
 
 
+def check_enough(table: pd.DataFrame, unit: Unit) -> None:
+    """Of new data, whose labels need not be known."""
+    if (unknown := table[unit].isna()).any():
+        raise EvenbandError(
+            f"This decoder is calibrated to each {unit}, and none is known for "
+            f"{listed(table['recording'][unknown].unique(), 3)}. Name them, as in "
+            '--pattern "{subject}_*.edf".'
+        )
+    groups = table.groupby(unit)["label"]
+    doubtful = (groups.size() < _FEWEST_WINDOWS) | (groups.nunique() == 1)
+    if doubtful.any():
+        say(
+            f"Calibration needs a mix of classes, so expect chance for the {unit} "
+            f"{listed(doubtful.index[doubtful])}: one class, or under {_FEWEST_WINDOWS} windows."
+        )
+
+
 def centre(features: np.ndarray, table: pd.DataFrame, unit: Unit) -> None:
-    """In place. Rejected windows take no part in the mean, and a missing feature stays NaN."""
+    """In place. Rejected windows count only if there are no others. A missing feature stays NaN."""
     is_clean = ~table["rejected"].to_numpy()
     for rows in table.groupby(unit).indices.values():
-        clean = features[rows[is_clean[rows]]].astype(np.float32)
+        clean = features[rows[is_clean[rows]] if is_clean[rows].any() else rows].astype(np.float32)
         features[rows] -= np.nansum(clean, 0) / np.maximum((~np.isnan(clean)).sum(0), 1)

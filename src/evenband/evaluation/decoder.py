@@ -9,10 +9,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from evenband.data.names import listed
 from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError, validated
-from evenband.evaluation.centring import centre
+from evenband.evaluation.centring import centre, check_enough
 from evenband.evaluation.intake import Intake
 from evenband.evaluation.readout import Readout, ReadoutSettings
 from evenband.models.channels import Positions, montage_of
@@ -99,12 +98,7 @@ class Decoder(nn.Module):
         unit, table = self.readout.settings.centred_by, windows.table
         if unit is None:
             return inferred(self, self.logits, windows, runtime, title)
-        if (unknown := table[unit].isna()).any():
-            raise EvenbandError(
-                f"This decoder is calibrated to each {unit}, and none is known for "
-                f"{listed(table['recording'][unknown].unique(), 3)}. Name them, as in "
-                '--pattern "{subject}_*.edf".'
-            )
+        check_enough(table, unit)
         logits = np.empty((len(windows), len(self.classes)), np.float32)
         for rows in table.groupby(unit).indices.values():
             features = inferred(self, self.features, windows[rows], runtime, title)

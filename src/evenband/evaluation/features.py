@@ -7,7 +7,8 @@ import numpy as np
 from evenband.data.windows import Windows
 from evenband.models.encoder import Encoder
 from evenband.models.pooling import View
-from evenband.progress import progress
+from evenband.models.wrapped import Wrapped
+from evenband.progress import progress, say_once
 from evenband.training.inference import infer
 from evenband.training.runtime import Runtime
 
@@ -28,17 +29,20 @@ def extract(
         for rows, montage, grid in infer(encoder, encoder.encode, windows, runtime):
             if not features:
                 widths = {v: encoder.pooled(grid[:1], [v], montage, slots).shape[1] for v in views}
-                features = _allocated(widths, len(windows))
+                features = _allocated(widths, len(windows), isinstance(encoder, Wrapped))
             for view, values in features.items():
                 values[rows] = encoder.pooled(grid, [view], montage, slots).cpu().numpy()
             advance(amount=len(rows))
     return features
 
 
-def _allocated(widths: dict[View, int], n_windows: int) -> dict[View, np.ndarray]:
-    distinct = {(view.part, width): view for view, width in reversed(widths.items())}
-    return {
-        view: np.empty((n_windows, width), "f4" if n_windows * width <= _MAX_FP32_VALUES else "f2")
-        for (_, width), view in distinct.items()
-        if n_windows * width <= _MAX_VALUES or width == min(widths.values())
-    }
+def _allocated(widths: dict[View, int], n_windows: int, any_scale: bool) -> dict[View, np.ndarray]:
+    """Features of `any_scale` could leave the range of half precision."""
+    features = {}
+    for (_, width), view in {(v.part, w): v for v, w in reversed(widths.items())}.items():
+        if n_windows * width > _MAX_VALUES and width > min(widths.values()):
+            say_once(f"The pooling {view} is left out: {width:,} features a window are too many.")
+        else:
+            is_full = any_scale or n_windows * width <= _MAX_FP32_VALUES
+            features[view] = np.empty((n_windows, width), "f4" if is_full else "f2")
+    return features

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from evenband.data.splits import Fold, Unit, selection_splits
 from evenband.data.windows import Montage, Windows
-from evenband.errors import validated
+from evenband.errors import EvenbandError, validated
 from evenband.evaluation.centring import centre
 from evenband.evaluation.decoder import Decoder
 from evenband.evaluation.features import extract
@@ -191,6 +191,9 @@ class Fitter:
         table = self.windows.table
         fold = fold.with_validation(table)
         validation = selection_splits(table, fold)[-1]
-        return Examples(
-            self.labels, np.setdiff1d(fold.rows(table, "train"), validation), validation
-        )
+        if not len(train := np.setdiff1d(fold.rows(table, "train"), validation)):
+            raise EvenbandError(
+                "No window is left to train on beside those that choose the epoch. Add data, or "
+                "use a shorter --window."
+            )
+        return Examples(self.labels, train, validation)

@@ -178,7 +178,8 @@ def _standardisation(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values -= mean.astype(np.float32)
     np.copyto(values, 0, where=absent)
     sd = np.sqrt(np.einsum("nd,nd->d", values, values) / counts)
-    return mean, np.divide(1, sd, out=np.zeros_like(sd), where=sd > 1e-6 * (1 + np.abs(mean)))
+    rounding = 1e-6 * (min(1, sd.max()) + np.abs(mean))  # features may be in any unit
+    return mean, np.divide(1, sd, out=np.zeros_like(sd), where=sd > rounding)
 
 
 def _slices(length: int, other_side: int) -> Iterator[slice]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from evenband.data.windows import Montage
+from evenband.errors import EvenbandError
 from evenband.models.encoder import Contract, Encoder, Settings, TokenLayout
 from evenband.models.pooling import View
 
@@ -67,6 +68,9 @@ class Joined(Encoder):
             for member, encoder in self.members
         ]
         return torch.cat(features, 1)[:, None, None]
+
+    def at_layer(self, layer: int) -> Self:
+        raise EvenbandError("`auto` has no layers to choose from. Leave --layer out.")
 
     def remarks(self, montage: Montage) -> list[str]:
         return [

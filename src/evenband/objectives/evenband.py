@@ -19,7 +19,7 @@ from evenband.objectives.reconstruction import random_mask
 _EPSILON = 1e-3
 
 
-class EvenbandSettings(Settings):
+class MaskSettings(Settings):
     mask: float = Field(0.25, ge=0, lt=1)  # the share of a window's time that is hidden
 
 
@@ -30,13 +30,13 @@ class Evenband(Bandwise):
     """
 
     kind = "evenband"
-    settings_type = EvenbandSettings
+    settings_type = MaskSettings
     encoder: EvenbandEncoder
-    settings: EvenbandSettings
+    settings: MaskSettings
     mean: Tensor
     std: Tensor
 
-    def __init__(self, encoder: EvenbandEncoder, settings: EvenbandSettings) -> None:
+    def __init__(self, encoder: EvenbandEncoder, settings: MaskSettings) -> None:
         super().__init__(encoder, settings, bands_of("5hz"))
         sizes = 2 * TOP_HERTZ, n_cosines(encoder.patch)
         self.heads = nn.ModuleList(Linear(encoder.settings.width, size) for size in sizes)

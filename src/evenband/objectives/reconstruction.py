@@ -39,7 +39,7 @@ class MaeSettings(Settings):
         return edges
 
 
-class FameSettings(MaeSettings):
+class TargetSettings(MaeSettings):
     target: Literal["power", "waveform"] = "power"
     frame: float = Field(1.0, ge=0.02)  # seconds under each frame of the power target
     hop: float = Field(0.25, ge=0.005)
@@ -149,12 +149,12 @@ class Fame(Reconstruction):
     """Predict each band's standardised activity everywhere, and weigh the bands equally."""
 
     kind = "fame"
-    settings_type = FameSettings
-    settings: FameSettings
+    settings_type = TargetSettings
+    settings: TargetSettings
     band_mean: Tensor
     band_std: Tensor
 
-    def __init__(self, encoder: MaskedEncoder, settings: FameSettings) -> None:
+    def __init__(self, encoder: MaskedEncoder, settings: TargetSettings) -> None:
         n_bands = len(bands_of(settings.bands))
         is_power = settings.target == "power"
         super().__init__(encoder, settings, n_bands, n_samples(settings.hop) if is_power else 1)

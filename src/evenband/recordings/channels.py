@@ -120,8 +120,9 @@ def select_channels(channels: Sequence[Channel], options: ReadOptions) -> Select
         usable = [name for name, found in picked.items() if set(found) & set(selection.kept)]
         if not usable:
             raise EvenbandError(
-                f"it has none of the channels in `pick` ({', '.join(options.pick)}). Its EEG is: "
-                f"{', '.join(names[index] for index in selection.kept)}."
+                f"it has none of the channels that `pick` or the decoder asks for "
+                f"({', '.join(options.pick)}). Its EEG is: "
+                f"{', '.join(names[index] for index in selection.kept)}. `rename` maps names."
             )
         if lacking := [name for name in picked if name not in usable]:
             selection.notes.append(f"lacks {', '.join(lacking)} of `pick`")

@@ -38,7 +38,6 @@ _MEDIAN_PROBES = 16
 class Survey(NamedTuple):
     duration: float  # seconds, gaps included
     n_channels: int  # of EEG, before flat and loud ones are dropped
-    sfreq: float
 
 
 def survey(path: Path, options: ReadOptions) -> Survey:
@@ -46,7 +45,7 @@ def survey(path: Path, options: ReadOptions) -> Survey:
     with _opened(path, options) as (source, _):
         kept = select_channels(source.channels, options).kept
         eeg = source.channels[kept[0]]
-        return Survey(source.duration(eeg), len(kept), eeg.sfreq)
+        return Survey(source.duration(eeg), len(kept))
 
 
 def preprocess(source: Path | Any, options: ReadOptions, destination: Path) -> Recording:
@@ -249,11 +248,11 @@ def _referenced(x: np.ndarray, columns: np.ndarray, reference: list[int]) -> np.
 
 def preprocess_array(
     X: np.ndarray, sfreq: float, ch_names: Sequence[str] | None, options: ReadOptions
-) -> tuple[np.ndarray, list[str], list[Position | None], float]:
+) -> tuple[np.ndarray, list[str], list[Position | None]]:
     """Preprocess `(n_epochs, n_channels, n_times)` values, in µV unless `options.unit` is set.
 
-    Returns the float32 epochs at 200 Hz, their channels' names and positions, and the usable
-    bandwidth. No epoch's result depends on another's, so channels are dropped only by name.
+    Returns the float32 epochs at 200 Hz, and their channels' names and positions. No epoch's
+    result depends on another's, so channels are dropped only by name.
     """
     X = np.asarray(X)
     if X.ndim != 3 or X.size == 0 or X.dtype.kind not in "fiu":
@@ -297,5 +296,4 @@ def preprocess_array(
         _referenced(cleaned, np.flatnonzero(np.isin(rows, selection.kept)), reference),
         [selection.names[index] for index in selection.kept],
         selection.positions(options.montage),
-        quality.usable_bandwidth(channels, options),
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from evenband.dsp.bands import bands_of
+from evenband.bias.settings import BANDS, TARGETS
 from evenband.recordings.recording import SFREQ
 from evenband.report.page import COLOURS, INK, Block, Group, colours, label, plot
 from evenband.report.pretraining import example_group as predicted_against_true
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
 Entry = Mapping[str, Any]
 
-BANDS = bands_of("5hz")
-TARGETS = ("waveform", "power")
 
 _CENTRES = [band.centre for band in BANDS]
 _MOST_COLUMNS = 4

@@ -49,7 +49,7 @@ _NUMBER = re.compile(r"[-+−–±%†,.\d\s()\[\]/e]*(?:to [-+−.\d]+\)?)?")
 @dataclass(frozen=True)
 class Paragraph:
     text: str
-    tone: Literal["plain", "note", "warning"] = "plain"
+    tone: Literal["plain", "note"] = "plain"
     kind: ClassVar[str] = "paragraph"
 
 

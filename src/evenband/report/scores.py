@@ -122,7 +122,8 @@ def _scores(models: Sequence[Result], level: float) -> Block:
 
 
 def _metrics(content: Mapping[str, Any], models: Sequence[Result]) -> Table:
-    best = {metric: max(result[metric] for result in models) for metric in METRICS}
+    plain = [result for result in models if result["role"] != "calibrated"]
+    best = {metric: max(result[metric] for result in plain) for metric in METRICS}
     guesses = [result for result in content["results"] if result["role"] == "chance"]
     tuned = any(result["mode"] != "probe" for result in models)
     rows: list[list[str | Cell]] = [

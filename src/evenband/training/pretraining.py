@@ -22,7 +22,7 @@ from evenband.models.channels import union
 from evenband.models.checkpoint import CARD, CONFIG, SNAPSHOTS, WEIGHTS, Checkpoint, saved_step
 from evenband.models.spectra import n_samples
 from evenband.objectives.objective import Batch
-from evenband.progress import progress, say
+from evenband.progress import progress, say, say_once
 from evenband.recordings.recording import SFREQ
 from evenband.storage import write_json, write_text
 from evenband.training.card import model_card
@@ -64,7 +64,7 @@ def fitted_window(recipe: Recipe, corpora: Sequence[Corpus]) -> Recipe:
     while n_times > patch and lengths[lengths >= n_times].sum() < lengths.sum() / 2:
         n_times -= patch
     if n_times != n_samples(recipe.window):
-        say(f"{recipe.name}: pretraining on windows of {n_times / SFREQ:g} s, to fit the data.")
+        say_once(f"{recipe.name}: using windows of {n_times / SFREQ:g} s, whole patches that fit.")
     return recipe.model_copy(update={"window": n_times / SFREQ})
 
 
@@ -85,7 +85,8 @@ class Pretraining:
         if not len(tiles):
             raise EvenbandError(
                 f"{listed(corpus.name for corpus in corpora)}: no clean stretch of signal lasts "
-                f"{recipe.window:g} s. Use a shorter --window and `patch`, or check `reject`."
+                f"{recipe.window:g} s. Check `reject`; or, for short epochs, give a --config file "
+                "with encoder.patch = 0.5 or less."
             )
         self.schedule = schedule = recipe.training
         if schedule.tensorboard:

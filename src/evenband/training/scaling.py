@@ -57,7 +57,7 @@ def shard(objective: nn.Module, runtime: Runtime) -> None:
     """FSDP2: each process keeps a share of the weights, gradients and optimiser state."""
     if not _blocks(objective) or not getattr(objective, "uses_every_parameter", False):
         raise EvenbandError(
-            "`shard` is for the FAME and MAE transformers, in which every process uses every "
+            "`shard` is for FAME, MAE and our own recipes, in which every process uses every "
             "weight in every step. Remove it: several processes then train this model with DDP."
         )
     if runtime.team.size == 1:

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from evenband.api.auditing import Auditing
+from evenband.api.auto import AUTO, Auto
 from evenband.api.encoder_table import addressed, encoder_table
 from evenband.api.job import Job
 from evenband.api.model_kinds import Untrained
@@ -108,8 +109,10 @@ class Planner:
                 runtime = self.job.runtime
                 job = Job.make(self.job.seed, str(runtime.device), runtime.precision, setup.config)
                 trial, model = self._trial(corpus), self._model(setup.model, job)
+                for member in model.members:
+                    if isinstance(member, ToPretrain):
+                        _check_objective(member.recipe)
                 if isinstance(model, ToPretrain):
-                    _check_objective(model.recipe)
                     pool, folds = self._pool(number, setups, corpora), trial.folds if trial else []
                     model = OnPool(model.name, model.recipe, pool, setup.pretraining, corpus, folds)
                 if trial and not self.suite.allow_overlap and trial.overlap(model):
@@ -134,6 +137,8 @@ class Planner:
 
     def _model(self, name: str, job: Job) -> Model:
         """A path, alone or after a prefix such as `random:`, is taken from the suite's folder."""
+        if name.lower() == AUTO:
+            return Auto.of(job, self._model)
         prefix, colon, last = name.rpartition(":")
         is_path = last not in NAMES and not prefix.startswith("hf")
         if is_path and last and (path := self.suite.locate(last)).exists():

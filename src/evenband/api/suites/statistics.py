@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from evenband.bias.settings import TARGETS
 from evenband.evaluation.metrics import paired_difference
 
 Record = Mapping[str, Any]
 
 BIAS_METRICS = ("b_low", "i_freq", "s_10", "recovered_mean")
-TARGETS = ("waveform", "power")
 _WINDOW = ["seed", "recording", "onset", "label"]
 
 

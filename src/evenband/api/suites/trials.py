@@ -113,7 +113,7 @@ def without_channels(windows: Windows, share: float, seed: int) -> Windows:
 
 def cost(encoder: Encoder, windows: Windows) -> dict[str, Any]:
     """Parameters, and the FLOPs of products and convolutions for a window of the usual montage."""
-    parameters = list(encoder.parameters())
+    parameters = list((encoder.cpu() if encoder.needs_cpu else encoder).parameters())
     if not parameters:
         return {"parameters": None, "flops": None}
     montage = windows.table["montage"].mode()[0]
