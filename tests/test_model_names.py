@@ -72,7 +72,7 @@ def test_a_folder_of_another_kind_gets_advice(tmp_path, file, text, message):
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "braindecode", None)
     library.braindecode.cache_clear()
-    with pytest.raises(EvenbandError, match=r'pip install "\.\[braindecode\]"'):
+    with pytest.raises(EvenbandError, match=r'pip install "evenband\[braindecode\]"'):
         resolve_model("braindecode:LUNA", job())
 
 

@@ -39,6 +39,5 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise EvenbandError(
-            f"This needs {error.name}, which is not installed. In evenband's folder, run: "
-            f'pip install ".[{extra}]"'
+            f'This needs {error.name}, which is not installed. Run: pip install "evenband[{extra}]"'
         ) from None
