@@ -31,14 +31,16 @@ def cost(*arguments: object) -> str:
 
 
 def start(folder: Path) -> None:
-    evenband.simulate(folder / "one", subjects=2, minutes=2, channels=19, sfreq=500)
+    cost("simulate", "--out", folder / "one", "--subjects", 2, "--channels", 19, "--sfreq", 500)
     print("\n| command | cost |\n|---|---|")
     print(f"| `--help` | {cost('--help')} |")
     print(f"| `inspect`, one file | {cost('inspect', min(folder.glob('one/*.edf')))} |")
 
 
 def costs_on(folder: Path, subjects: int) -> dict[str, str]:
-    task = evenband.simulate(folder / "edf", subjects=subjects, minutes=2)
+    # Not in this process: a child's peak memory starts at its parent's.
+    cost("simulate", "--out", folder / "edf", "--subjects", subjects)
+    task = folder / "edf" / "simulated.toml"
     corpus, decoder = folder / "corpus", folder / "decoder"
     config = folder / "auto.toml"
     config.write_text('auto.models = ["random:evenband-tiny", "bandpower", "spectrum", "riemann"]')

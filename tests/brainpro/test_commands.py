@@ -92,3 +92,8 @@ def test_data_with_no_placeable_channel_points_to_montage(tasks, tmp_path):
     rename = {name: f"E{number}" for number, name in enumerate(names, 1)}
     with pytest.raises(EvenbandError, match=r"cannot place.*`montage`"):
         evenband.pretrain(tasks[1], model="brainpro-tiny", out=tmp_path, steps=1, rename=rename)
+
+
+def test_a_task_window_may_outlast_the_table_of_positions(small_cohort):
+    rows = evenband.embed(small_cohort, "brainpro-tiny", window=15, steps=1, batch_size=2)
+    assert rows["onset"][:2].tolist() == [0, 15]

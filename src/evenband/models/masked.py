@@ -31,6 +31,11 @@ class MaskedSettings(PretrainedSettings):
     patch: float = Field(1.0, ge=0.01)  # seconds
     scale: float = Field(20.0, gt=0)  # microvolts per input unit
 
+    @property
+    def most_patches(self) -> int | None:
+        """In a pretraining window, if there is a limit."""
+        return None
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.layer and self.layer > self.layers:

@@ -56,11 +56,13 @@ _MAX_SHARE_OF_TIME_SAVING = 0.03
 
 
 def fitted_window(recipe: Recipe, corpora: Sequence[Corpus]) -> Recipe:
-    """The recipe with a window of whole patches, and short enough for epoched files to fill it."""
+    """The recipe with a window of whole patches, which the encoder and epoched files can hold."""
     spans = pd.concat([corpus.clean_spans() for corpus in corpora])
     lengths = (spans["stop"] - spans["start"]).to_numpy()
     patch = n_samples(recipe.patch)
     n_times = max(patch, n_samples(recipe.window) // patch * patch)
+    if most := recipe.encoder_settings.most_patches:
+        n_times = min(n_times, most * patch)
     while n_times > patch and lengths[lengths >= n_times].sum() < lengths.sum() / 2:
         n_times -= patch
     if n_times != n_samples(recipe.window):

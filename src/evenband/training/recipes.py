@@ -25,8 +25,11 @@ class Recipe(Settings):
     @property
     def patch(self) -> float:
         """Seconds; a window is a whole number of these."""
-        settings: Any = settings_of(self.encoder, f"{self.name}, [encoder]")
-        return settings.patch
+        return self.encoder_settings.patch
+
+    @property
+    def encoder_settings(self) -> Any:
+        return settings_of(self.encoder, f"{self.name}, [encoder]")
 
     def identity(self) -> dict[str, Any]:
         """What decides the result, as against how the work is done."""

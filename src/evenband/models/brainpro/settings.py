@@ -34,6 +34,10 @@ class BrainProSettings(MaskedSettings):
     dropout: float = Field(0.1, ge=0, lt=1)  # in fine-tuning only
     reset_positions: bool = True  # before fine-tuning
 
+    @property
+    def most_patches(self) -> int:
+        return self.positions
+
     @field_validator("branches", mode="before")
     @classmethod
     def _spelled_out(cls, names: Any) -> Any:
