@@ -23,7 +23,7 @@ from evenband.storage import claim_folder
 from evenband.training.recipes import OWN_RECIPE, RECIPES, Recipe
 
 RUN_FILES = tuple(dict.fromkeys((*PRETRAIN_FILES, *EVALUATE_FILES, *AUDIT_FILES)))
-_DEMO_STEPS = 250
+_DEMO_STEPS = 150
 _DEMO_FOLDS = 3
 _DEMO_AUDIT = {"windows": 400, "tokens": 12_000, "steps": 100, "similarity_windows": 64}
 
