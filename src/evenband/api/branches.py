@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from evenband.bias.sample import spread
 from evenband.data.corpus import Corpus
 from evenband.data.tiles import Tiles, usable_spans
 from evenband.data.windows import Montage, Windows
@@ -130,7 +131,7 @@ def _sample(tiles: Tiles) -> Windows:
     """Windows spread over a dataset, in folds of people, or else of recordings, or else of time."""
     corpus, spans, n_times = tiles.corpora[0], tiles.spans, tiles.n_times
     ends = ((spans["stop"] - spans["start"]) // n_times).cumsum().to_numpy()
-    numbers = np.unique(np.linspace(0, len(tiles) - 1, _WINDOWS_A_DATASET).astype(int))
+    numbers = spread(np.arange(len(tiles)), _WINDOWS_A_DATASET)
     which = ends.searchsorted(numbers, "right")
     starts = spans["start"].to_numpy()[which] + (numbers - np.r_[0, ends][which]) * n_times
     rows = spans["recording"].to_numpy()[which]

@@ -9,7 +9,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from evenband.api.job import ConfigLike, Job, PathLike, output_folder, training_flags
-from evenband.api.model_kinds import Calibrated, identities, inputs
+from evenband.api.model_kinds import Calibrated, identities, inputs, members_of
 from evenband.api.models import Context, Model, resolve_model, resolve_models
 from evenband.api.outside import is_supervised
 from evenband.api.overview import OVERVIEW, write_overview
@@ -131,7 +131,7 @@ class Evaluation:
         return overlap(model.trained_on, self.corpus, replace(self.folds[0], test=tested))
 
     def refuse_overlap(self, models: Sequence[Model]) -> None:
-        for model in (member for each in models for member in each.members):
+        for model in members_of(models):
             if seen := self.overlap(model):
                 groups = counted(len(seen), f"test {self.folds[0].unit}")
                 raise EvenbandError(

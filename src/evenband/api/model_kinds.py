@@ -80,7 +80,7 @@ class Model(ABC):
     @property
     def paths(self) -> list[Path]:
         """The files of evenband's own that it is read from."""
-        return [path for each in self.members if each is not self for path in each.paths]
+        return []
 
     def twin(self) -> "Model | None":
         """The same network before any training."""
@@ -111,8 +111,12 @@ class Model(ABC):
         return candidates
 
 
+def members_of(models: Sequence[Model]) -> list[Model]:
+    return [member for model in models for member in model.members]
+
+
 def inputs(corpus: Corpus, models: Sequence[Model]) -> list[Path]:
-    return [*corpus.paths, *(path for model in models for path in model.paths)]
+    return [*corpus.paths, *(path for member in members_of(models) for path in member.paths)]
 
 
 def identities(models: Sequence[Model]) -> str:

@@ -11,7 +11,16 @@ from evenband.api import outside
 from evenband.api.auto import AUTO, Auto
 from evenband.api.encoder_table import addressed, encoder_table, short_name
 from evenband.api.job import Job
-from evenband.api.model_kinds import Context, Described, Given, Model, Stored, ToPretrain, Untrained
+from evenband.api.model_kinds import (
+    Context,
+    Described,
+    Given,
+    Model,
+    Stored,
+    ToPretrain,
+    Untrained,
+    members_of,
+)
 from evenband.errors import EvenbandError
 from evenband.evaluation.decoder import DESCRIPTION
 from evenband.models.checkpoint import CONFIG, WEIGHTS, Checkpoint
@@ -128,7 +137,7 @@ def _stored(name: str, folder: Path) -> Stored:
 
 def _check_encoder_table(models: Sequence[Model], job: Job) -> None:
     """A setting must not miss its model, or reach another, without a word."""
-    table, models = job.config.encoder, [member for each in models for member in each.members]
+    table, models = job.config.encoder, members_of(models)
     known = {short_name(name) for name in (*ENCODERS, *RECIPES, *(m.name for m in models))}
     for name in addressed(table):
         # One file may serve several commands, so a table need not be for a model of this one.

@@ -13,7 +13,14 @@ from evenband.errors import EvenbandError
 from evenband.models.channels import conform, missing, usual_channels
 from evenband.models.encoder import Contract, Encoder, Settings, TokenLayout
 from evenband.models.matrices import identity_like, logarithm, shrunk, square_roots, upper_triangle
-from evenband.models.spectra import POWER_FLOOR, band_mean, band_pass, n_samples, welch
+from evenband.models.spectra import (
+    POWER_FLOOR,
+    band_mean,
+    band_pass,
+    mirrored_spectrum,
+    n_samples,
+    welch,
+)
 from evenband.recordings.recording import SFREQ
 
 _SHRINKAGE = 0.01  # keeps a covariance invertible when a band has fewer samples than channels
@@ -182,7 +189,7 @@ class Xdawn(TangentSpace):
 def _band_covariances(signal: Tensor) -> Tensor:
     """By Parseval's theorem, straight from the spectrum of the mirrored window."""
     n_fft = 2 * signal.shape[-1]
-    spectrum = torch.view_as_real(torch.fft.rfft(torch.cat([signal, signal.flip(-1)], -1)))
+    spectrum = mirrored_spectrum(signal)
     edges = [[math.ceil(edge * n_fft / SFREQ) for edge in band] for band in bands_of("canonical")]
     in_band = [spectrum[:, :, low:high].flatten(2) for low, high in edges]
     return torch.stack([bins @ bins.mT for bins in in_band], dim=1) * (2 / n_fft**2)

@@ -32,11 +32,18 @@ def band_mean(spectrum: Tensor, bands: tuple[Band, ...], n_fft: int) -> Tensor:
     return spectrum @ (masks / masks.sum(1, keepdim=True)).T
 
 
+def mirrored_spectrum(signal: Tensor) -> Tensor:
+    """`(..., n_times + 1, 2)`, as pairs of reals, since ONNX has no complex arithmetic.
+
+    The mirror keeps the two ends of the window from meeting.
+    """
+    return torch.view_as_real(torch.fft.rfft(torch.cat([signal, signal.flip(-1)], -1)))
+
+
 def band_pass(signal: Tensor, bands: tuple[Band, ...]) -> Tensor:
-    """`(..., n_bands, n_times)`: brick-wall filters. The mirror keeps the two ends from meeting."""
+    """`(..., n_bands, n_times)`: brick-wall filters."""
     n_times = signal.shape[-1]
-    # As pairs of reals, since ONNX has no complex arithmetic.
-    spectrum = torch.view_as_real(torch.fft.rfft(torch.cat([signal, signal.flip(-1)], -1)))
+    spectrum = mirrored_spectrum(signal)
     kept = spectrum.unsqueeze(-3) * band_masks(bands, 2 * n_times, signal.device)[..., None]
     return torch.fft.irfft(torch.view_as_complex(kept.contiguous()))[..., :n_times]
 

@@ -13,6 +13,11 @@ from evenband.models.masked import MaskedEncoder
 from evenband.objectives.objective import Batch, Objective
 
 
+def mean_over_bands(losses: Tensor, count: Tensor) -> Tensor:
+    """FAME's equation 17, over the bands that the batch's recordings can hold."""
+    return losses.sum() / (count > 0).sum().clamp(min=1)
+
+
 class Bandwise(Objective):
     encoder: MaskedEncoder
     band_tops: Tensor
@@ -52,8 +57,7 @@ class Bandwise(Objective):
         return {f"band/{band.name}": loss for band, loss in zip(self.bands, shown, strict=True)}
 
     def balanced(self, losses: Tensor, count: Tensor) -> dict[str, Tensor]:
-        """FAME's equation 17, over the bands that the batch's recordings can hold."""
-        return {"loss": losses.sum() / (count > 0).sum().clamp(min=1), **self.parts(losses, count)}
+        return {"loss": mean_over_bands(losses, count), **self.parts(losses, count)}
 
     def moments(self, targets: Iterable[tuple[Group[Tensor], Tensor]]) -> tuple[Tensor, Tensor]:
         """Mean and deviation of `(n_windows, n_channels, n_bands, ..., n_frames)`, where usable.
@@ -62,7 +66,8 @@ class Bandwise(Objective):
         """
         sums = []
         for group, values in targets:
-            powers = torch.stack([x.mean(-1).sum(1) for x in (values**0, values, values**2)])
+            means, mean_squares = values.mean(-1), values.square().mean(-1)
+            powers = torch.stack([x.sum(1) for x in (torch.ones_like(means), means, mean_squares)])
             totals = torch.einsum("pwb...,wb->pb...", powers, self.usable(group).float())
             sums.append(totals.cpu().double())
         count, total, squares = torch.stack(sums).sum(0)

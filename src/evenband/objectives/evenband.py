@@ -12,7 +12,7 @@ from evenband.models.encoder import Settings
 from evenband.models.evenband import EvenbandEncoder
 from evenband.models.flattened import TOP_HERTZ, Flattened, n_cosines
 from evenband.models.kernels import Linear
-from evenband.objectives.bandwise import Bandwise
+from evenband.objectives.bandwise import Bandwise, mean_over_bands
 from evenband.objectives.objective import Batch
 from evenband.objectives.reconstruction import random_mask
 
@@ -90,6 +90,6 @@ class Evenband(Bandwise):
             for part in zip(*squares, strict=True)
         )
         return self.balanced((spectrum + waveform) / 2, count) | {
-            name: losses.detach().sum() / (count > 0).sum().clamp(min=1)
+            name: mean_over_bands(losses.detach(), count)
             for name, losses in (("spectrum", spectrum), ("waveform", waveform))
         }
