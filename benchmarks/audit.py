@@ -31,7 +31,7 @@ from evenband.bias.metrics import bias_metrics
 from evenband.bias.sample import draw_sample, spread, within
 from evenband.bias.settings import AuditSettings
 from evenband.data.opening import open_corpus
-from evenband.data.splits import PARTS
+from evenband.data.splits import SUBSETS
 from evenband.models.spectra import band_pass
 from evenband.training.runtime import CPU
 
@@ -85,7 +85,7 @@ def plain(data, model):
         plain_distances(encoder, sample, bands)
         examples = collect_examples(encoder, sample, bands, SETTINGS, CPU)
         part = sample.windows.table["part"].to_numpy()[examples.windows]
-        rows = [torch.from_numpy(np.flatnonzero(part == name)) for name in PARTS]
+        rows = [torch.from_numpy(np.flatnonzero(part == name)) for name in SUBSETS]
         for targets in (examples.coefficients, examples.cosines.log_power(examples.coefficients)):
             losses = [plain_loss(examples.features, band, *rows) for band in targets.unbind(1)]
             centres = np.array([band.centre for band in bands])

@@ -19,7 +19,7 @@ from multiprocessing import get_context
 import torch
 from torch.nn import functional as F
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.models.brainpro.template import REGIONS, TEMPLATE, region_of
 from evenband.models.channels import standard_montage
 from evenband.objectives.reconstruction import random_mask
@@ -117,7 +117,7 @@ def build(version, options):
     objective = recipe.build_objective(recipe.build_encoder(montage, seed=0), seed=0)
     with CPU.seeded(0):
         signal = 20 * torch.randn(options.batch_size, options.channels, 2000)
-    batch = [Group(signal, montage, torch.full((len(signal),), 75.0), process="affect")]
+    batch = [SubBatch(signal, montage, torch.full((len(signal),), 75.0), process="affect")]
     if version == "plain":
         return objective, recipe, CPU, lambda step: plain_loss(objective, batch, epoch=15)
     runtime = Runtime.choose("cpu", version)

@@ -66,9 +66,9 @@ def measure(folder: Path) -> None:
         corpus = open_corpus(folder)
     with timed("summary and fingerprint"):
         summary = corpus.summary()
-    with timed("clean spans"):
-        spans = corpus.clean_spans()
-    chosen = spans.sample(READS, replace=True, random_state=0).to_numpy()
+    with timed("clean segments"):
+        segments = corpus.clean_segments()
+    chosen = segments.sample(READS, replace=True, random_state=0).to_numpy()
     with timed(f"read {READS:,} windows at random"):
         for row, start, _ in chosen:
             corpus.read(row, start, WINDOW_ROWS)

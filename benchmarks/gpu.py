@@ -76,7 +76,7 @@ class Checks:
         first, second = (self.plan(TINY, training=training) for _ in range(2))
         for record in first.steps():
             if record["step"] == 4:
-                save_state(self.folder, first.objective, first.optimizer, 4, self.runtime.team)
+                save_state(self.folder, first.objective, first.optimizer, 4, self.runtime.processes)
         restore_state(self.folder, second.objective, second.optimizer)
         list(second.steps(4))
         pairs = zip(first.objective.parameters(), second.objective.parameters(), strict=True)

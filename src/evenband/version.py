@@ -1,4 +1,16 @@
-__version__ = "0.1.0"
+from functools import cache
+from pathlib import Path
+
+__version__ = "0.2.0"
+
+
+@cache
+def code_version() -> str:
+    """For the keys of kept results: it also changes between releases, with any line of source."""
+    import xxhash
+
+    source = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py"))))
+    return xxhash.xxh3_64_hexdigest(source)
 
 
 def versions() -> dict[str, str]:

@@ -11,7 +11,7 @@ from evenband.api import auditing
 from evenband.bias.sample import draw_sample
 from evenband.data.cutting import labelled_windows
 from evenband.data.opening import open_corpus
-from evenband.data.splits import PARTS, make_folds
+from evenband.data.splits import SUBSETS, make_folds
 from evenband.report.audit import comparison, sections
 from evenband.report.page import Section, render
 
@@ -19,7 +19,7 @@ SMALL = {"encoder": {"width": 16, "layers": 2, "heads": 2}}
 
 
 def groups(sample, column):
-    return [set(sample.windows.table[column].iloc[sample.rows(part)]) for part in PARTS]
+    return [set(sample.windows.table[column].iloc[sample.rows(part)]) for part in SUBSETS]
 
 
 def test_nobody_is_on_two_sides_and_the_held_out_are_evaluates_first_fold(cohort):
@@ -46,7 +46,7 @@ def test_without_subjects_recordings_are_held_out_and_copies_count_once(tmp_path
 
 def test_one_recording_is_split_in_time(tmp_path):
     sample = draw_sample(open_corpus(write_edf(tmp_path / "a.edf", noise(0, 60)), window=2), 100)
-    train, validation, test = (sample.windows.places[sample.rows(part), 1] for part in PARTS)
+    train, validation, test = (sample.windows.places[sample.rows(part), 1] for part in SUBSETS)
     assert train.max() + 400 <= validation.min() <= validation.max() <= test.min() - 400
     assert sample.describe()["unit"] == "time block"
 

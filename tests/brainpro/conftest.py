@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.models.channels import standard_montage
 from evenband.training.recipes import make_recipe
 
@@ -29,6 +29,6 @@ def group():
         signal = 20 * torch.randn(n_windows, len(montage.ch_names), n_times, generator=noise)
         seeds = torch.randint(2**32, (n_windows,), generator=noise)
         bandwidth = torch.full((n_windows,), 75.0)
-        return Group(signal, montage, bandwidth, process=process, dataset=dataset, seeds=seeds)
+        return SubBatch(signal, montage, bandwidth, process=process, dataset=dataset, seeds=seeds)
 
     return made

@@ -50,9 +50,9 @@ def test_a_loud_window_is_left_out_of_scoring_and_flagged_otherwise(tmp_path):
     tally = labelled_windows(corpus).tally
     assert (tally["kept"], tally["rejected"]) == ({"rest": 4}, {"rest": 1})
     assert all_windows(corpus).table["rejected"].tolist() == [False, True, False, False, False]
-    spans = corpus.clean_spans()
-    assert len(spans) == 2
-    for row, start, stop in spans.itertuples(index=False):
+    segments = corpus.clean_segments()
+    assert len(segments) == 2
+    for row, start, stop in segments.itertuples(index=False):
         assert np.abs(corpus.read(row, start, stop - start)).max() <= 1000
 
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evenband.data.splits import PARTS, make_folds, selection_splits
+from evenband.data.splits import SUBSETS, make_folds, selection_splits
 from evenband.data.task import Task
 from evenband.errors import EvenbandError
 
@@ -29,7 +29,7 @@ def test_nothing_is_on_two_sides(others, split, n_folds):
     table = table_of(["ab"] * 4 + others)
     folds = make_folds(table, Task(split=split, folds=n_folds))
     for fold in (*folds, *(fold.with_validation(table) for fold in folds)):
-        groups = [name for part in PARTS for name in getattr(fold, part)]
+        groups = [name for part in SUBSETS for name in getattr(fold, part)]
         assert sorted(groups) == sorted(table[fold.unit].unique())
         for rows in selection_splits(table, fold):
             assert not table[fold.unit].iloc[rows].isin(fold.test).any()
@@ -44,7 +44,7 @@ def test_a_diagnosis_is_spread_evenly():
         tested = table.iloc[fold.rows(table, "test")].groupby("label")["subject"].nunique()
         assert tested.to_dict() == {"a": 6, "b": 2}
     (fold,) = make_folds(table, Task(split="holdout"))
-    assert [len(getattr(fold, part)) for part in PARTS] == [32, 4, 4]
+    assert [len(getattr(fold, part)) for part in SUBSETS] == [32, 4, 4]
 
 
 def test_lists_take_names_as_people_type_them():

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import fft, linalg, signal
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.models.channels import standard_montage
 from evenband.models.flattened import flattened, log_spectra
 from evenband.training.recipes import make_recipe
@@ -20,7 +20,9 @@ def gain(hertz):
 
 
 def group(values, bandwidth=75.0):
-    return Group(20 * torch.tensor(values), CAP, torch.full((3,), bandwidth), seeds=torch.arange(3))
+    return SubBatch(
+        20 * torch.tensor(values), CAP, torch.full((3,), bandwidth), seeds=torch.arange(3)
+    )
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 import scipy.signal
 import torch
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.errors import EvenbandError
 from evenband.models.channels import standard_montage, ten_five, union
 from evenband.models.spectra import POWER_FLOOR, welch
@@ -21,7 +21,7 @@ def microvolts(*shape, seed=0):
 
 
 def group(signal, montage=CAP, bandwidth=75.0):
-    return Group(signal, montage, torch.full((len(signal),), bandwidth))
+    return SubBatch(signal, montage, torch.full((len(signal),), bandwidth))
 
 
 def objective(name="fame-tiny", **settings):

@@ -59,9 +59,9 @@ def test_events_tsv_is_inherited_and_replaces_the_files_own(path, tmp_path):
     rows = ["3.5 n/a cue 7.0", "n/a n/a lost 1", "6 0 cue n/a", "10 2 BAD_eyes n/a"]
     beside(path, "events.tsv", "onset duration trial_type value", *rows)
     recording, _ = read(path)
-    assert (onsets(recording), len(recording.stretches)) == ([(3.5, "cue"), (6, "cue")], 2)
+    assert (onsets(recording), len(recording.segments)) == ([(3.5, "cue"), (6, "cue")], 2)
     recording, _ = read(path, marker="value")
-    assert (onsets(recording), len(recording.stretches)) == ([(3.5, "7")], 2)
+    assert (onsets(recording), len(recording.segments)) == ([(3.5, "7")], 2)
     beside(path, "events.tsv", "onset duration trial_type")
     assert len(read(path)[0].events) == len(EVENTS)
 

@@ -68,7 +68,7 @@ def test_the_size_of_a_block_changes_nothing(tmp_path, monkeypatch, name, values
     monkeypatch.setattr(source, "_VALUES_PER_BLOCK", values_per_block)
     pieces, values = read(path)
     np.testing.assert_allclose(values, expected, atol=1e-3)
-    assert (pieces.stretches, pieces.events) == (whole.stretches, whole.events)
+    assert (pieces.segments, pieces.events) == (whole.segments, whole.events)
     assert pieces.fingerprint == whole.fingerprint
 
 

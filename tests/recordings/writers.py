@@ -75,9 +75,9 @@ def read(source, **options):
 
 
 def largest_error(recording, values, margin=2.0):
-    """In microvolts from the true tones, `margin` seconds away from the ends of each stretch."""
+    """In microvolts from the true tones, `margin` seconds away from the ends of each segment."""
     errors = []
-    for start, stop, onset in recording.stretches:
+    for start, stop, onset in recording.segments:
         rows = np.arange(start + round(200 * margin), stop - round(200 * margin))
         truth = tones(onset + (rows - start) / 200, len(values))
         errors.append(np.abs(values[:, rows] - truth).ravel())
@@ -85,10 +85,10 @@ def largest_error(recording, values, margin=2.0):
 
 
 def spans(recording):
-    """When each stretch begins and ends in the source."""
+    """When each segment begins and ends in the source."""
     return [
         (round(at, 2), round(at + (stop - start) / 200, 2))
-        for start, stop, at in recording.stretches
+        for start, stop, at in recording.segments
     ]
 
 

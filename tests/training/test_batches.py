@@ -8,11 +8,11 @@ import torch
 
 from evenband.data.batches import Shuffler, balanced
 from evenband.data.opening import open_corpus
-from evenband.data.tiles import Tiles, usable_spans
+from evenband.data.tiles import Tiles, usable_segments
 from evenband.objectives.reconstruction import random_mask
 from evenband.training.loading import prefetched, read_parts
+from evenband.training.processes import ProcessGroup
 from evenband.training.runtime import CPU
-from evenband.training.team import Team
 
 SIZES = np.random.default_rng(0).choice([4, 19, 128], 101)
 
@@ -44,7 +44,7 @@ def test_parts_cover_the_batch_and_cost_about_the_same(n_parts):
 
 def test_processes_take_equally_many_parts_and_each_window_counts_once():
     items = np.array([10, 11, 12])
-    parts = [Team(rank, 2).divide(items, np.array([4, 64, 19]), 2) for rank in range(2)]
+    parts = [ProcessGroup(rank, 2).divide(items, np.array([4, 64, 19]), 2) for rank in range(2)]
     assert [len(own) for own in parts] == [2, 2]
     counted = [item for own in parts for content, counts in own if counts for item in content]
     assert sorted(counted) == list(items)
@@ -75,10 +75,10 @@ def test_prefetching_keeps_order_stays_a_few_ahead_and_leaves_no_thread():
 
 def test_ten_times_the_corpus_costs_only_its_index(corpora):
     corpus = open_corpus(corpora[0])
-    spans = usable_spans([corpus], [np.ones(len(corpus.recordings), bool)])
+    segments = usable_segments([corpus], [np.ones(len(corpus.recordings), bool)])
 
     def peak(n_copies):
-        tiles = Tiles([corpus], pd.concat([spans] * n_copies), 400)
+        tiles = Tiles([corpus], pd.concat([segments] * n_copies), 400)
         tracemalloc.start()
         shuffler = Shuffler(len(tiles), 8, 0)
         for step in range(10):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.models import kernels
 from evenband.models.channels import standard_montage
 from evenband.training.recipes import make_recipe
@@ -64,7 +64,7 @@ def test_the_plain_baseline_has_the_same_loss_and_gradient():
     ours = recipe.build_objective(recipe.build_encoder(montage, 0), 0).eval()
     theirs = plain["PlainFame"](ours, montage.ch_names)
     signal = 20 * torch.randn(32, 3, 800)
-    batch = [Group(signal, montage, torch.full((32,), 75.0), seeds=torch.arange(32))]
+    batch = [SubBatch(signal, montage, torch.full((32,), 75.0), seeds=torch.arange(32))]
     losses = ours.loss(batch, 0)["loss"], theirs(signal, ours.masks(batch)[0])
     torch.testing.assert_close(*losses)
     sum(losses).backward()

@@ -74,7 +74,7 @@ def test_recomputing_keeps_fewer_activations(corpora):
 
 def test_a_loss_that_is_not_finite_names_the_recordings_and_changes_no_weight(corpora):
     run = planned(corpora)
-    row = run.tiles.spans["recording"][run.tiles._span_of(run.shuffler(0))[0]]
+    row = run.tiles.segments["recording"][run.tiles._segment_of(run.shuffler(0))[0]]
     before, read = copy.deepcopy(dict(run.objective.named_parameters())), Corpus.read
 
     def damaged(corpus, recording, *place):

@@ -16,7 +16,6 @@ from evenband.bias.sample import draw_sample
 from evenband.bias.settings import BANDS
 from evenband.data.corpus import Corpus
 from evenband.data.cutting import labelled_windows
-from evenband.data.names import counted
 from evenband.data.opening import open_corpus
 from evenband.data.provenance import overlap
 from evenband.errors import EvenbandError
@@ -25,6 +24,7 @@ from evenband.models.encoder import Encoder
 from evenband.progress import say
 from evenband.report import REPORT, write_report
 from evenband.storage import claim_folder, digest, read_json, write_json
+from evenband.text import counted
 from evenband.training.pretraining import EXAMPLE, METRICS
 
 AUDIT = "audit.json"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from evenband.api.job import Job, Selection
+from evenband.api.job import Job, SelectSettings
 from evenband.api.model_kinds import Context, Model, ToPretrain
 from evenband.api.outside import is_supervised
 from evenband.data.corpus import Corpus
@@ -60,7 +60,7 @@ class Auto(Model):
 
     def candidates(self, context: Context) -> list[Candidate]:
         corpus, config = context.corpus, context.job.config
-        if config.probe.kind != "ridge" or config.select != Selection():
+        if config.probe.kind != "ridge" or config.select != SelectSettings():
             say_once("`auto` stacks ridge probes, so --probe and [select] do not apply to it.")
         assert corpus is not None
         # Windows that tile a recording have no evoked response. Of an array, nothing is known.
@@ -73,8 +73,8 @@ class Auto(Model):
 def _trainable_on(corpus: Corpus, member: Model) -> Model:
     if not isinstance(member, ToPretrain):
         return member
-    spans = corpus.clean_spans()
-    if (spans["stop"] - spans["start"]).median() >= n_samples(member.recipe.patch):
+    segments = corpus.clean_segments()
+    if (segments["stop"] - segments["start"]).median() >= n_samples(member.recipe.patch):
         return member
     say_once(f"The epochs are shorter than a patch of {member.name}, so it is used untrained.")
     return member.twin()

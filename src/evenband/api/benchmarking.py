@@ -12,11 +12,11 @@ from evenband.api.suites import statistics
 from evenband.api.suites.cells import CELL_FILES, Cells, Entry, Planner
 from evenband.api.suites.pooling import OnPool
 from evenband.api.suites.suite import Suite, Sweep
-from evenband.data.names import listed
 from evenband.evaluation.metrics import SCALARS, chance
 from evenband.progress import say
 from evenband.report.suite import SUITE_FILES, summary, warnings, write_suite_report
 from evenband.storage import claim_folder, read_toml, write_json
+from evenband.text import listed
 from evenband.training.recipes import merged
 from evenband.version import versions
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from evenband.bias.sample import spread
 from evenband.data.corpus import Corpus
-from evenband.data.tiles import Tiles, usable_spans
+from evenband.data.tiles import Tiles, usable_segments
 from evenband.data.windows import Montage, Windows
 from evenband.electrodes import standard_position
 from evenband.evaluation.calibration import balanced_weights
@@ -45,7 +45,7 @@ def write_branches(
     assert isinstance(encoder, BrainProEncoder)
     n_times = n_samples(encoder.settings.window)
     tiles = [
-        Tiles([corpus], usable_spans([corpus], [mask]), n_times)
+        Tiles([corpus], usable_segments([corpus], [mask]), n_times)
         for corpus, mask in zip(corpora, allowed, strict=True)
     ]
     datasets = [_dataset(number, each) for number, each in enumerate(tiles, 1)]
@@ -129,12 +129,12 @@ def _probes(
 
 def _sample(tiles: Tiles) -> Windows:
     """Windows spread over a dataset, in folds of people, or else of recordings, or else of time."""
-    corpus, spans, n_times = tiles.corpora[0], tiles.spans, tiles.n_times
-    ends = ((spans["stop"] - spans["start"]) // n_times).cumsum().to_numpy()
+    corpus, segments, n_times = tiles.corpora[0], tiles.segments, tiles.n_times
+    ends = ((segments["stop"] - segments["start"]) // n_times).cumsum().to_numpy()
     numbers = spread(np.arange(len(tiles)), _WINDOWS_A_DATASET)
     which = ends.searchsorted(numbers, "right")
-    starts = spans["start"].to_numpy()[which] + (numbers - np.r_[0, ends][which]) * n_times
-    rows = spans["recording"].to_numpy()[which]
+    starts = segments["start"].to_numpy()[which] + (numbers - np.r_[0, ends][which]) * n_times
+    rows = segments["recording"].to_numpy()[which]
     table = corpus.recordings.iloc[rows].reset_index(drop=True)
     folds, unit = _N_FOLDS * np.arange(len(table)) // len(table), "stretch of time"
     for column in ("recording", "subject"):

@@ -8,15 +8,16 @@ from evenband.data.arrays import WindowArrays, window_arrays
 from evenband.data.cutting import all_windows, labelled_windows
 from evenband.data.index import INDEX_FILES, MANIFEST, write_corpus
 from evenband.data.inspection import estimate, inspection
+from evenband.data.listing import Listing
 from evenband.data.opening import announce, as_corpora, open_corpus, resolve
-from evenband.data.preparation import prepare_source
-from evenband.data.sources import Source
-from evenband.data.store import SIGNAL_FILES, Store
+from evenband.data.preparation import prepare_listing
+from evenband.data.store import SIGNAL_FILES, Store, is_store
 from evenband.data.summary import combined
 from evenband.data.task import Task, anchored
 from evenband.errors import EvenbandError, validated
 from evenband.recordings.simulate import Cohort, write_cohort
-from evenband.storage import claim_folder, digest
+from evenband.storage import digest
+from evenband.storage.folder import OutputFolder
 
 __all__ = ["inspect", "load_windows", "prepare", "simulate"]
 
@@ -33,8 +34,8 @@ def inspect(data: Any, /, *, jobs: int | None = None, **task_keys: Any) -> dict[
     store = Store.temporary()
     with store.writing("set TMPDIR to another folder"):
         datasets = [
-            prepare_source(item, store, jobs, keep_signals=False)
-            if isinstance(item, Source)
+            prepare_listing(item, store, jobs, keep_signals=False)
+            if isinstance(item, Listing)
             else item
             for item in found
         ]
@@ -55,22 +56,28 @@ def prepare(
     _check_jobs(jobs)
     datas = data[0] if len(data) == 1 and isinstance(data[0], list | tuple) else data
     found = resolve(datas, task_keys)
-    sources = [item for item in found if isinstance(item, Source)]
-    if len(sources) < len(found):
+    listings = [item for item in found if isinstance(item, Listing)]
+    if len(listings) < len(found):
         raise EvenbandError(
             "`prepare` reads recordings, folders and task files. A corpus, or data in memory, "
             "needs no preparing: give it to the next command as it is."
         )
     request = {
-        "data": [digest([source.name, source.origin]) for source in sources],
+        "data": [digest([listing.name, listing.origin]) for listing in listings],
         **validated(Task, anchored(task_keys, Path.cwd()), "The task").given(),
     }
     store = Store(Path(out).expanduser().resolve())
-    if any(source.task.data and source.task.data.resolve() == store.folder for source in sources):
+    if any(
+        listing.task.data and listing.task.data.resolve() == store.folder for listing in listings
+    ):
         raise EvenbandError(f"{out} holds the recordings. Give the corpus another --out.")
-    with store.writing("choose another --out"):
-        claim_folder(store.folder, request, [MANIFEST, INDEX_FILES, SIGNAL_FILES], overwrite)
-        datasets = [prepare_source(source, store, jobs) for source in sources]
+    hashed = [INDEX_FILES, SIGNAL_FILES, *[MANIFEST] * is_store(store.folder)]
+    writes = [] if MANIFEST in hashed else [MANIFEST]
+    with (
+        store.writing("choose another --out"),
+        OutputFolder.open(store.folder, request, writes, overwrite, hashed=hashed),
+    ):
+        datasets = [prepare_listing(listing, store, jobs) for listing in listings]
         corpora = as_corpora(datasets)
         for corpus in corpora:
             announce(corpus)

@@ -22,12 +22,11 @@ from evenband.api.pseudonyms import (
     without_paths,
 )
 from evenband.api.result_file import ResultFile, weights_digest
-from evenband.data.names import counted
 from evenband.data.opening import open_corpus
 from evenband.errors import EvenbandError
 from evenband.evaluation.decoder import DESCRIPTION
 from evenband.evaluation.fitting import Mode
-from evenband.evaluation.intake import Intake
+from evenband.evaluation.intake import InputSpec
 from evenband.evaluation.predictions import prediction_table, write_table
 from evenband.models.channels import missing
 from evenband.models.checkpoint import WEIGHTS
@@ -35,6 +34,7 @@ from evenband.models.registry import ENCODERS
 from evenband.progress import say
 from evenband.report import write_report
 from evenband.storage import claim_folder, read_json
+from evenband.text import counted
 from evenband.training.runtime import Runtime
 
 # The overview of the data names files, so it stays out of a folder that is meant to be handed on.
@@ -98,7 +98,7 @@ def fit(
         results = evaluation.write(models, folder, range(seed, seed + 1))
         say(f"Fitting {chosen.name} on all the data")
         decoder = evaluation.final(chosen).decoder
-        decoder.intake = Intake.of(evaluation.windows, keys_to_keep(evaluation.corpus))
+        decoder.input_spec = InputSpec.of(evaluation.windows, keys_to_keep(evaluation.corpus))
         decoder.score = {key: results["results"][0][key] for key in _SCORE_KEYS}
         decoder.encoder = copy.copy(decoder.encoder)  # it may be the caller's own
         decoder.encoder.trained_on = recordings_only(chosen.trained_on, evaluation.corpus)
@@ -126,15 +126,17 @@ def predict(
     runtime = Runtime.choose(device, precision)
     file = None if out is None else ResultFile(out, (".csv", ".parquet"), overwrite)
     decoder = load_decoder(model)
-    corpus = open_like(decoder.intake, data, task_keys)
-    windows, refused = windows_for(decoder.intake, corpus)
+    corpus = open_like(decoder.input_spec, data, task_keys)
+    windows, refused = windows_for(decoder.input_spec, corpus)
     request = ["predict", decoder.description(), weights_digest(decoder), runtime.precision]
     is_due = file is not None and file.claim(request, corpus)
 
     table = windows.table
     logits = decoder.window_logits(windows, runtime, "Predicting")
     rows = prediction_table(table, logits, decoder.classes)
-    absent = [", ".join(missing(decoder.intake.usual, cap.ch_names)) for cap in windows.montages]
+    absent = [
+        ", ".join(missing(decoder.input_spec.usual, cap.ch_names)) for cap in windows.montages
+    ]
     rows["rejected"] = table["rejected"]
     rows["missing_channels"] = table["montage"].map(dict(enumerate(absent)))
     if table["label"].isna().all():

@@ -22,7 +22,7 @@ from evenband.data.cutting import all_windows
 from evenband.data.opening import open_corpus
 from evenband.data.windows import Windows
 from evenband.evaluation.embedder import Embedder, check_pooling
-from evenband.evaluation.intake import Intake
+from evenband.evaluation.intake import InputSpec
 from evenband.models.pooling import Pooling
 from evenband.progress import progress, say
 from evenband.storage import atomic
@@ -71,9 +71,9 @@ def embed(
     )
     file = None if out is None else ResultFile(out, (".parquet", ".npz"), overwrite)
     if decoder := find_decoder(model):
-        corpus = open_like(decoder.intake, data, task_keys)
-        windows, _ = windows_for(decoder.intake, corpus)
-        encoder, intake, identity = decoder.encoder, decoder.intake, weights_digest(decoder)
+        corpus = open_like(decoder.input_spec, data, task_keys)
+        windows, _ = windows_for(decoder.input_spec, corpus)
+        encoder, input_spec, identity = decoder.encoder, decoder.input_spec, weights_digest(decoder)
     else:
         named = resolve_model(model, job)
         corpus = open_corpus(data, **task_keys)
@@ -81,8 +81,8 @@ def embed(
         say_what_is_left_out(windows)
         named = named.for_windows(windows)
         encoder, identity = named.encoder(Context(job, corpus)), named.identity()
-        intake = Intake.of(windows, {})
-    embedder = Embedder(at_layer(encoder, layer), pooling, intake)
+        input_spec = InputSpec.of(windows, {})
+    embedder = Embedder(at_layer(encoder, layer), pooling, input_spec)
     caps = [windows.montages[index] for index in windows.table["montage"].unique()]
     for remark in dict.fromkeys(text for cap in caps for text in encoder.remarks(cap)):
         say(remark)
@@ -94,7 +94,7 @@ def embed(
     about = {
         "pooling": pooling,
         "layer": layer,
-        "channels": intake.channels.ch_names if encoder.layout.per_channel else None,
+        "channels": input_spec.channels.ch_names if encoder.layout.per_channel else None,
         "model": identity,
         **job.record(corpus),
     }

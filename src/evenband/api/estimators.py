@@ -18,23 +18,24 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from evenband.api.auto import AUTO
-from evenband.api.epochs import Preprocess, as_corpus, as_windows, read_epochs
 from evenband.api.evaluation import Evaluation, checked_mode
 from evenband.api.job import ConfigLike, Job, training_flags
 from evenband.api.loading import at_layer, find_decoder, load_decoder
 from evenband.api.models import Context, Model, resolve_model
 from evenband.data.corpus import Corpus
-from evenband.data.names import counted, listed
+from evenband.data.epochs import Preprocess, as_windows, read_epochs
+from evenband.data.in_memory import as_corpus
 from evenband.data.task import Task
 from evenband.data.windows import Windows
 from evenband.errors import EvenbandError, validated
 from evenband.evaluation.embedder import Embedder, check_pooling
 from evenband.evaluation.fitting import Mode
-from evenband.evaluation.intake import Intake
+from evenband.evaluation.intake import InputSpec
 from evenband.models.channels import missing
 from evenband.models.pooling import Pooling
 from evenband.progress import say
 from evenband.recordings.recording import SFREQ
+from evenband.text import counted, listed
 from evenband.training.recipes import OWN_RECIPE
 from evenband.training.runtime import Runtime
 
@@ -83,7 +84,7 @@ class _Estimator(BaseEstimator):
             return resolve_model(copy.deepcopy(self.model), job)
         own = self._training_task().model_dump(mode="json")
         for key in ("band", "reference"):
-            if own[key] != (fitted := decoder.intake.task[key]):
+            if own[key] != (fitted := decoder.input_spec.task[key]):
                 raise EvenbandError(
                     f"This decoder was fitted with {key}={fitted!r}. Give that too."
                 )
@@ -96,7 +97,7 @@ class _Estimator(BaseEstimator):
         keys = preprocessing | {"unit": self.unit, "process": self.process}
         return validated(Task, keys, type(self).__name__)
 
-    def _training_data(self, X: Any, **columns: Any) -> tuple[Windows, Corpus, Intake]:
+    def _training_data(self, X: Any, **columns: Any) -> tuple[Windows, Corpus, InputSpec]:
         """The windows under the `reject` limit. `columns` have a value for each epoch."""
         task = self._training_task()
         windows = as_windows(read_epochs(X, self.sfreq, self.ch_names), task, self.preprocess)
@@ -118,21 +119,21 @@ class _Estimator(BaseEstimator):
             say(f"Not trained on: {counted(int(rejected.sum()), 'epoch')} over the `reject` limit.")
         windows = replace(windows, table=table)[~rejected]
         keys = task.model_dump(mode="json", include=set(_PREPROCESSING))
-        intake = Intake.of(windows, keys | {"window": windows.n_times / SFREQ})
-        return windows, as_corpus(windows, task), intake
+        input_spec = InputSpec.of(windows, keys | {"window": windows.n_times / SFREQ})
+        return windows, as_corpus(windows, task), input_spec
 
-    def _new_windows(self, X: Any, intake: Intake, n_times: int) -> Windows:
+    def _new_windows(self, X: Any, input_spec: InputSpec, n_times: int) -> Windows:
         """Prepared as the training data was, which was `n_times` long."""
         epochs = read_epochs(X, self.sfreq, self.ch_names)
-        task = self._task({key: intake.task[key] for key in _PREPROCESSING})
+        task = self._task({key: input_spec.task[key] for key in _PREPROCESSING})
         windows = as_windows(epochs, task, self.preprocess)
         for montage in windows.montages:
-            intake.check(
+            input_spec.check(
                 montage.ch_names, "X" if epochs.from_mne or self.ch_names is not None else _UNNAMED
             )
-            is_fitted_cap = any(set(cap) <= set(montage.ch_names) for cap in intake.caps)
+            is_fitted_cap = any(set(cap) <= set(montage.ch_names) for cap in input_spec.caps)
             if not is_fitted_cap:
-                say(f"Going on without {listed(missing(intake.usual, montage.ch_names), 64)}.")
+                say(f"Going on without {listed(missing(input_spec.usual, montage.ch_names), 64)}.")
         # MNE's epochs include their last instant, and so are one sample longer.
         if not 0 <= windows.n_times - n_times <= np.ceil(SFREQ / epochs.sfreq):
             raise EvenbandError(
@@ -203,7 +204,7 @@ class EEGClassifier(ClassifierMixin, _Estimator):
             )
         if fixed := sorted(params.keys() & _PREPROCESSING):
             raise EvenbandError(f"The decoder has its own {listed(fixed)}. Leave that out.")
-        own = {key: loaded.intake.task[key] for key in _PREPROCESSING}
+        own = {key: loaded.input_spec.task[key] for key in _PREPROCESSING}
         classifier = cls(decoder, **own, **params)
         classifier.decoder_, classifier.classes_ = loaded, np.sort(loaded.classes)
         classifier._columns = np.argsort(loaded.classes)  # scikit-learn expects sorted classes
@@ -218,7 +219,7 @@ class EEGClassifier(ClassifierMixin, _Estimator):
         columns = {"label": np.array(names, object)[codes]}
         if groups is not None:
             columns["subject"] = _encoded(groups, "groups")[1].astype(str)
-        windows, corpus, intake = self._training_data(X, **columns)
+        windows, corpus, input_spec = self._training_data(X, **columns)
         counts = windows.table["label"].value_counts().reindex(names, fill_value=0)
         if len(names) < 2 or counts.min() < 2:
             found = listed(f"{name} ({count})" for name, count in counts.items())
@@ -229,14 +230,14 @@ class EEGClassifier(ClassifierMixin, _Estimator):
         windows = replace(windows, classes=names)
         fitted = _Unscored(corpus, windows, job, self.mode).final(model.for_windows(windows))
         self.decoder_, self.chosen_ = fitted.decoder.cpu(), fitted.outcome.chosen
-        self.decoder_.intake = intake
+        self.decoder_.input_spec = input_spec
         self.classes_, self._columns = classes, np.arange(len(classes))
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """`(n_epochs, n_classes)` in the order of `classes_`, for equally likely classes."""
         check_is_fitted(self)
-        windows = self._new_windows(X, self.decoder_.intake, self.decoder_.n_times)
+        windows = self._new_windows(X, self.decoder_.input_spec, self.decoder_.n_times)
         logits = self.decoder_.window_logits(windows, self._runtime())
         return softmax(logits[:, self._columns].astype(np.float64), axis=1)
 
@@ -286,9 +287,9 @@ class EEGEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
         if model.name.lower() == "xdawn" and y is None:
             raise EvenbandError("`xdawn` learns each class's evoked response. Give y.")
         labels = {"label": _encoded(y, "y")[1].astype(str)} if model.name.lower() == "xdawn" else {}
-        windows, corpus, intake = self._training_data(X, **labels)
+        windows, corpus, input_spec = self._training_data(X, **labels)
         encoder = at_layer(model.for_windows(windows).encoder(Context(job, corpus)), self.layer)
-        embedder = Embedder(encoder, self.pooling, intake)
+        embedder = Embedder(encoder, self.pooling, input_spec)
         if encoder.needs_fit and not encoder.trained_on:
             embedder.encoder = encoder.fit(windows)
         self._n_features_out = embedder.features(windows[np.arange(1)], job.runtime).shape[1]
@@ -297,7 +298,7 @@ class EEGEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        windows = self._new_windows(X, self.embedder_.intake, self.n_times_)
+        windows = self._new_windows(X, self.embedder_.input_spec, self.n_times_)
         return self.embedder_.features(windows, self._runtime())
 
 

@@ -15,7 +15,6 @@ from evenband.api.outside import is_supervised
 from evenband.api.overview import OVERVIEW, write_overview
 from evenband.data.corpus import Corpus
 from evenband.data.cutting import labelled_windows
-from evenband.data.names import counted, listed
 from evenband.data.opening import open_corpus
 from evenband.data.provenance import overlap
 from evenband.data.splits import Fold, final_fold, make_folds, unit_of
@@ -28,6 +27,7 @@ from evenband.evaluation.predictions import prediction_table, write_table
 from evenband.progress import say
 from evenband.report import REPORT, write_report
 from evenband.storage import claim_folder, digest, write_json
+from evenband.text import counted, listed
 
 RESULTS = "results.json"
 PREDICTIONS = "predictions.csv"
@@ -74,7 +74,7 @@ def evaluate(
         probe={"kind": probe},
     )
     job = replace(job, runtime=job.runtime.joined())
-    models, team = resolve_models(model, job), job.runtime.team
+    models, processes = resolve_models(model, job), job.runtime.processes
     evaluation = Evaluation(open_corpus(data, **task_keys), job, mode)
     models = evaluation.with_controls(models, calibrate)
     if not allow_overlap:
@@ -85,7 +85,7 @@ def evaluate(
         "seeds": seeds,
     }
     with output_folder(out) as folder:
-        team.lead(
+        processes.lead(
             claim_folder,
             folder,
             request,
@@ -95,8 +95,8 @@ def evaluate(
         )
         results = evaluation.write(models, folder, range(seed, seed + seeds))
         if out is not None:
-            team.lead(write_overview, folder, [evaluation.corpus], evaluation.windows)
-            team.lead(write_report, folder, EVALUATE_FILES)
+            processes.lead(write_overview, folder, [evaluation.corpus], evaluation.windows)
+            processes.lead(write_report, folder, EVALUATE_FILES)
     return results
 
 
@@ -219,16 +219,18 @@ class Evaluation:
             "models": {model.name: model.identity() for model in models},
             **self.job.record(self.corpus),
         }
-        self.job.runtime.team.lead(write_table, pd.concat(frames.values()), folder / PREDICTIONS)
-        self.job.runtime.team.lead(write_json, folder / RESULTS, content)
+        self.job.runtime.processes.lead(
+            write_table, pd.concat(frames.values()), folder / PREDICTIONS
+        )
+        self.job.runtime.processes.lead(write_json, folder / RESULTS, content)
         return json.loads(json.dumps(content))
 
     def _resumed(self, model: Model, seed: int, folder: Path) -> pd.DataFrame:
         path = folder / _FINISHED / f"{digest([model.name, seed])}.parquet"
-        team = self.job.runtime.team
-        if not team.lead(path.exists):
-            team.lead(write_table, self.predictions(model, seed), path)
-        return team.lead(pd.read_parquet, path)
+        processes = self.job.runtime.processes
+        if not processes.lead(path.exists):
+            processes.lead(write_table, self.predictions(model, seed), path)
+        return processes.lead(pd.read_parquet, path)
 
     def _described(self, fold: Fold) -> dict[str, Any]:
         if self.mode == "finetune" or self.job.config.probe.kind != "ridge":

@@ -96,7 +96,7 @@ def _check_exportable(encoder: Encoder) -> None:
 
 
 def _montage(module: Encoder | Decoder, ch_names: Sequence[str] | None) -> Montage:
-    own = module.intake.usual if isinstance(module, Decoder) else module.contract.channels
+    own = module.input_spec.usual if isinstance(module, Decoder) else module.contract.channels
     if isinstance(ch_names, str):
         ch_names = [name.strip() for name in ch_names.split(",")]
     names = tuple(own or () if ch_names is None else ch_names)
@@ -109,7 +109,7 @@ def _montage(module: Encoder | Decoder, ch_names: Sequence[str] | None) -> Monta
     if len(set(montage.ch_names)) < len(names):
         raise EvenbandError(f"A channel is named twice in {', '.join(names)}. Name each once.")
     if isinstance(module, Decoder):
-        module.intake.check(montage.ch_names, "The list of channels")
+        module.input_spec.check(montage.ch_names, "The list of channels")
     return montage
 
 
@@ -136,7 +136,7 @@ def _metadata(module: Encoder | Decoder, montage: Montage, n_times: int) -> dict
     }
     if not isinstance(module, Decoder):
         return metadata | {"preprocessing": {"band": module.contract.band}}
-    keys, task = ("band", "line_freq", "reference", "reject", "offset"), module.intake.task
+    keys, task = ("band", "line_freq", "reference", "reject", "offset"), module.input_spec.task
     preprocessing = {key: task[key] for key in keys if key in task}
     return metadata | {
         "preprocessing": preprocessing,

@@ -16,8 +16,8 @@ from evenband.data.corpus import Corpus
 from evenband.errors import EvenbandError, validated
 from evenband.evaluation.fitting import ProbeSettings
 from evenband.evaluation.supervised import Supervision
-from evenband.models.encoder import Settings
 from evenband.models.registry import BASELINES
+from evenband.settings import Settings
 from evenband.storage import digest, read_toml
 from evenband.training.recipes import OWN_RECIPE, Recipe, make_recipe, merged
 from evenband.training.runtime import Runtime
@@ -28,7 +28,7 @@ PathLike = str | os.PathLike[str]
 ConfigLike = PathLike | Mapping[str, Any] | None
 
 
-class Selection(Settings):
+class SelectSettings(Settings):
     """Which features of a pretrained encoder to choose among, on training subjects."""
 
     layers: Literal["all"] | tuple[int, ...] = ()
@@ -46,7 +46,7 @@ class Config(Settings):
     encoder: dict[str, Any] = Field(default_factory=dict)
     objective: dict[str, Any] = Field(default_factory=dict)
     training: dict[str, Any] = Field(default_factory=dict)
-    select: Selection = Selection()
+    select: SelectSettings = SelectSettings()
     probe: ProbeSettings = ProbeSettings()
     auto: AutoSettings = AutoSettings()
     finetune: dict[str, Any] = Field(default_factory=dict)

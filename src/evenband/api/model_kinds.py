@@ -15,7 +15,6 @@ from evenband.api.job import Job
 from evenband.data.corpus import Corpus
 from evenband.data.provenance import outside_test
 from evenband.data.splits import Fold
-from evenband.data.store import cache_folder
 from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError
 from evenband.evaluation.fitting import Candidate
@@ -25,7 +24,7 @@ from evenband.models.encoder import Encoder
 from evenband.models.registry import build_encoder
 from evenband.models.wrapped import Wrapped
 from evenband.progress import say
-from evenband.storage import digest
+from evenband.storage import cache_folder, digest
 from evenband.training.pretraining import Pretraining, fitted_window
 from evenband.training.recipes import Recipe
 from evenband.training.resume import STATE
@@ -262,10 +261,10 @@ class ToPretrain(Model):
         how = [job.seed, job.runtime.device.type, job.runtime.precision, save_every, __version__]
         folder = cache_folder() / "pretrained" / digest([recipe.identity(), data, how])
         folder.mkdir(parents=True, exist_ok=True)
-        team = job.runtime.team
-        with FileLock(folder / ".lock") if team.is_leader else nullcontext():
+        processes = job.runtime.processes
+        with FileLock(folder / ".lock") if processes.is_leader else nullcontext():
             checkpoint = run.run(folder, f"Pretraining {self.name}{context.title}", save_every)
-            team.lead(lambda: (folder / STATE).unlink(missing_ok=True))
+            processes.lead(lambda: (folder / STATE).unlink(missing_ok=True))
         return Stored(self.name, checkpoint)
 
 

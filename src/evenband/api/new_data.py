@@ -12,15 +12,15 @@ from evenband.data.corpus import Corpus, join
 from evenband.data.cutting import all_windows
 from evenband.data.filing import class_of, file_recordings
 from evenband.data.index import MANIFEST, Dataset, is_corpus
-from evenband.data.names import counted, listed
+from evenband.data.listing import Listing
 from evenband.data.opening import announce, cached, resolve
-from evenband.data.sources import Source
 from evenband.data.task import Task, anchored, read_task_keys
 from evenband.data.windows import Windows
 from evenband.errors import EvenbandError, validated
-from evenband.evaluation.intake import Intake
+from evenband.evaluation.intake import InputSpec
 from evenband.models.channels import missing
 from evenband.progress import say
+from evenband.text import counted, listed
 
 _FIXED = ("band", "reference", "window")
 _UNLESS_FLAGGED = ("line_freq", "offset")  # another country's mains, another rig's markers
@@ -36,25 +36,27 @@ def keys_to_keep(corpus: Corpus) -> dict[str, Any]:
     return keys | {"classes": keys["classes"] or corpus.event_classes or None}
 
 
-def open_like(intake: Intake, data: Any, task_keys: Mapping[str, Any]) -> Corpus:
-    """`data`, preprocessed, windowed and labelled as `intake` says, where that applies."""
+def open_like(input_spec: InputSpec, data: Any, task_keys: Mapping[str, Any]) -> Corpus:
+    """`data`, preprocessed, windowed and labelled as `input_spec` says, where that applies."""
     datas = list(data) if isinstance(data, list | tuple) else [data]
     flags, in_file = anchored(task_keys, Path.cwd()), {}
     if len(datas) == 1 and (path := _path(datas[0])) and path.suffix.lower() == ".toml":
         in_file = read_task_keys(path)
         datas = [in_file.pop("data")]
     own = in_file | flags
-    imposed = _imposed(intake.task, in_file, flags)
-    inherited = {key: intake.task[key] for key in _UNLESS_GIVEN if intake.task.get(key) is not None}
+    imposed = _imposed(input_spec.task, in_file, flags)
+    inherited = {
+        key: input_spec.task[key] for key in _UNLESS_GIVEN if input_spec.task.get(key) is not None
+    }
     # Other channels are not read, so they neither enter an average nor get a window rejected.
     renamed = own.get("rename", inherited.get("rename", {}))
-    inherited["pick"] = list(dict.fromkeys([*intake.channels.ch_names, *renamed]))
+    inherited["pick"] = list(dict.fromkeys([*input_spec.channels.ch_names, *renamed]))
     keys = inherited | own | imposed
     if any(map(_is_prepared, datas)):
         keys = {k: v for k, v in keys.items() if k not in _OF_READING or k in flags}
 
     found = list(_prepared(datas, keys))
-    shards = [_labelled(shard, intake.task) for shard in join(found).shards]
+    shards = [_labelled(shard, input_spec.task) for shard in join(found).shards]
     for name in _FIXED:
         _check_prepared(shards[0], name, imposed.get(name))
     doubtful = [key for key in ("marker", "rename") if keys.get(key) and key not in own]
@@ -63,19 +65,19 @@ def open_like(intake: Intake, data: Any, task_keys: Mapping[str, Any]) -> Corpus
     return corpus
 
 
-def windows_for(intake: Intake, corpus: Corpus) -> tuple[Windows, dict[str, str]]:
+def windows_for(input_spec: InputSpec, corpus: Corpus) -> tuple[Windows, dict[str, str]]:
     """The windows of each file whose channels will do, and why any other file gives none."""
     refused = dict(zip(corpus.skipped["recording"], corpus.skipped["reason"], strict=True))
     windows, usable = all_windows(corpus), []
     problems = []
     for index, names in corpus.files.groupby("montage")["recording"]:
         ch_names = corpus.montages[index].ch_names
-        if refusal := intake.refusal(ch_names):
+        if refusal := input_spec.refusal(ch_names):
             refused |= dict.fromkeys(names, refusal)
             problems.append(f"{listed(names)} {refusal}")
             continue
         usable.append(index)
-        if absent := missing(intake.usual, ch_names):
+        if absent := missing(input_spec.usual, ch_names):
             say(f"Going on without {listed(absent, 64)} in {listed(names, 3)}.")
     windows = windows[windows.table["montage"].isin(usable).to_numpy()]
     if not len(windows):
@@ -87,12 +89,12 @@ def windows_for(intake: Intake, corpus: Corpus) -> tuple[Windows, dict[str, str]
         events = f" ({listed(corpus.task.classes)})" if corpus.task.classes else ""
         files = listed(table["recording"][uncued].unique(), 3)
         say(f"None of the decoder's events{events} is in {files}, so windows lie end to end.")
-    narrow = table[table["bandwidth"] < _NOTICEABLY_NARROWER * intake.bandwidth]
+    narrow = table[table["bandwidth"] < _NOTICEABLY_NARROWER * input_spec.bandwidth]
     if len(narrow):
         say(
             f"Nothing above {narrow['bandwidth'].min():g} Hz is usable in "
             f"{listed(narrow['recording'].unique(), 3)}, and the decoder was fitted on up to "
-            f"{intake.bandwidth:g} Hz. Its score may not hold; `fit` with a narrower `band`."
+            f"{input_spec.bandwidth:g} Hz. Its score may not hold; `fit` with a narrower `band`."
         )
     return windows, refused | say_what_is_left_out(windows)
 
@@ -140,7 +142,7 @@ def _prepared(
     datas: Sequence[Any], keys: Mapping[str, Any], only: Collection[str] | None = None
 ) -> Iterator[Dataset]:
     for item in resolve(datas, keys):
-        if not isinstance(item, Source):
+        if not isinstance(item, Listing):
             yield item
         elif only is None or not item.recordings.keys() & only:
             yield cached(item)

@@ -9,7 +9,7 @@ import torch
 
 from evenband.bias.sample import spread
 from evenband.data.corpus import Corpus
-from evenband.data.tiles import Tiles, usable_spans
+from evenband.data.tiles import Tiles, usable_segments
 from evenband.data.windows import Windows
 from evenband.models.spectra import POWER_FLOOR, n_samples, welch
 from evenband.storage import write_json
@@ -41,11 +41,13 @@ def write_overview(
 
 def _spectrum(corpus: Corpus) -> dict[str, Any] | None:
     """Percentiles over windows of the channel mean, in dB re 1 µV²/Hz, at 0, 1, ... 100 Hz."""
-    spans = usable_spans([corpus], [np.ones(len(corpus.recordings), bool)])
-    length = min(n_samples(4), int((spans["stop"] - spans["start"]).median()) if len(spans) else 0)
+    segments = usable_segments([corpus], [np.ones(len(corpus.recordings), bool)])
+    length = min(
+        n_samples(4), int((segments["stop"] - segments["start"]).median()) if len(segments) else 0
+    )
     if length < 2:
         return None
-    tiles = Tiles([corpus], spans, length)
+    tiles = Tiles([corpus], segments, length)
     levels = np.concatenate(
         [
             _levels(group.signal)

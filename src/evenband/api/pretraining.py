@@ -12,7 +12,6 @@ from evenband.api.branches import BRANCHES_FILE, write_branches
 from evenband.api.job import ConfigLike, Job, PathLike, training_flags
 from evenband.api.overview import OVERVIEW, write_overview
 from evenband.data.corpus import Corpus
-from evenband.data.names import counted
 from evenband.data.opening import open_corpora
 from evenband.data.provenance import outside_fixed_tests
 from evenband.data.store import LOCK
@@ -20,6 +19,7 @@ from evenband.errors import EvenbandError
 from evenband.progress import say
 from evenband.report import REPORT, write_report
 from evenband.storage import claim_folder
+from evenband.text import counted
 from evenband.training.failures import explaining_full_disk
 from evenband.training.pretraining import FILES, SNAPSHOT_FILES, Pretraining, fitted_window
 from evenband.training.recipes import Recipe
@@ -53,7 +53,7 @@ def pretrain(
     training, window = training_flags(steps, epochs, batch_size), task_keys.pop("window", None)
     job = Job.make(seed, device, precision, config, training=training, window=window)
     job = replace(job, runtime=job.runtime.joined())
-    recipe, team = job.recipe(model), job.runtime.team
+    recipe, processes = job.recipe(model), job.runtime.processes
     datas = data[0] if len(data) == 1 and isinstance(data[0], list | tuple) else data
     corpora = open_corpora(datas, **task_keys)
     run = plan_pretraining(recipe, corpora, job)
@@ -68,10 +68,10 @@ def pretrain(
             write_overview(folder, corpora, named=False)
 
         stack.enter_context(explaining_full_disk(folder))
-        team.lead(claim)
+        processes.lead(claim)
         run.run(folder, f"Pretraining {model}", save_every)
-        team.lead(write_findings, folder, run)
-        team.lead(write_report, folder, PRETRAIN_FILES)
+        processes.lead(write_findings, folder, run)
+        processes.lead(write_report, folder, PRETRAIN_FILES)
     return folder
 
 

@@ -9,10 +9,9 @@ import torch
 
 from evenband.api.job import PathLike
 from evenband.data.corpus import Corpus
-from evenband.data.store import cache_folder, file_states
 from evenband.errors import EvenbandError
 from evenband.models.outside.weights import Weights
-from evenband.storage import claim_file, digest, write_text
+from evenband.storage import cache_folder, claim_file, digest, file_states, write_text
 from evenband.version import __version__
 
 

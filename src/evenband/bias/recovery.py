@@ -13,11 +13,11 @@ from evenband.bias.examples import Examples
 from evenband.bias.metrics import EVEN, summarise
 from evenband.bias.sample import Sample
 from evenband.bias.settings import AuditSettings
-from evenband.data.names import counted
-from evenband.data.splits import PARTS
+from evenband.data.splits import SUBSETS
 from evenband.dsp.bands import Band
 from evenband.models.spectra import n_samples
 from evenband.recordings.recording import SFREQ
+from evenband.text import counted
 from evenband.training.runtime import Runtime
 
 _CROWDED = 0.8  # directions in the features for each training example
@@ -45,7 +45,7 @@ def recoverability(
 ) -> dict[str, Any]:
     """The `waveform` and `power` results, an `example` of the first, and any `remarks`."""
     table = sample.windows.table.iloc[examples.windows]
-    rows = Rows(*(np.flatnonzero(table["part"] == part) for part in PARTS))
+    rows = Rows(*(np.flatnonzero(table["part"] == part) for part in SUBSETS))
     groups, crowded = table["cluster"].to_numpy()[rows.test], None
 
     def centred(values: Tensor) -> Tensor:
@@ -90,7 +90,7 @@ def recoverability(
         "readout": examples.readout,
         "span": examples.cosines.span / SFREQ,
         "n_features": features.shape[1],
-        "n_examples": {part: len(getattr(rows, part)) for part in PARTS},
+        "n_examples": {part: len(getattr(rows, part)) for part in SUBSETS},
         "waveform": summary(waveform, crowded),
         "power": summary(power),
         "example": _example(examples, rows, waveform),

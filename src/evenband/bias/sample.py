@@ -11,11 +11,10 @@ import pandas as pd
 from evenband.bias.settings import BANDS
 from evenband.data.corpus import Corpus
 from evenband.data.cutting import labelled_windows
-from evenband.data.names import counted
 from evenband.data.splits import (
-    PARTS,
+    SUBSETS,
     Fold,
-    Part,
+    Subset,
     Unit,
     fixed_fold,
     make_folds,
@@ -28,6 +27,7 @@ from evenband.errors import EvenbandError
 from evenband.models.spectra import n_samples
 from evenband.recordings.recording import SFREQ
 from evenband.storage import digest
+from evenband.text import counted
 
 _ONE_IN = 5  # of the groups is tested on, and of the rest is validated on
 _TEST_SHARE = 0.25  # of the windows, when there are more than are needed
@@ -49,7 +49,7 @@ class Sample:
     passband: Band
     remarks: list[str]
 
-    def rows(self, part: Part) -> np.ndarray:
+    def rows(self, part: Subset) -> np.ndarray:
         return np.flatnonzero(self.windows.table["part"] == part)
 
     @property
@@ -63,7 +63,7 @@ class Sample:
         table = self.windows.table
         return {
             "window": self.windows.n_times / SFREQ,
-            "n_windows": {part: len(self.rows(part)) for part in PARTS},
+            "n_windows": {part: len(self.rows(part)) for part in SUBSETS},
             "unit": self.fold.unit if self.fold else "time block",
             "held_out": list(self.fold.test) if self.fold else [],
             "ci_over": self.ci_over,
@@ -91,35 +91,39 @@ def draw_sample(corpus: Corpus, most: int) -> Sample:
     """
     remarks: list[str] = []
     files = corpus.files[~corpus.files["copy"]].reset_index(names="file")
-    spans = corpus.clean_spans().rename(columns={"recording": "row"}).join(files, on="row")
-    n_times = _window_length(corpus, spans, remarks)
-    spans = spans.assign(count=(spans["stop"] - spans["start"]) // n_times).query("count > 0")
+    segments = corpus.clean_segments().rename(columns={"recording": "row"}).join(files, on="row")
+    n_times = _window_length(corpus, segments, remarks)
+    segments = segments.assign(count=(segments["stop"] - segments["start"]) // n_times).query(
+        "count > 0"
+    )
 
-    passband = Band(corpus.task.band[0], _median(spans["bandwidth"], spans["count"]))
+    passband = Band(corpus.task.band[0], _median(segments["bandwidth"], segments["count"]))
     if not (bands := within(passband)):
         raise EvenbandError(
             f"{corpus.name}: its usable frequencies, {passband.name} Hz, hold none of the 5 Hz "
             "bands from 0 to 45 Hz. Widen `band`."
         )
-    narrow = spans["bandwidth"] + 1e-3 < bands[-1].high
-    spans = _without(spans, narrow, f"their bandwidth is under {bands[-1].high:g} Hz", remarks)
+    narrow = segments["bandwidth"] + 1e-3 < bands[-1].high
+    segments = _without(
+        segments, narrow, f"their bandwidth is under {bands[-1].high:g} Hz", remarks
+    )
 
-    known = spans["subject"].notna() & (spans["subjects"].map(len) == 1)
-    by_subject = spans["subject"][known].nunique() > 1 and known.mean() >= 0.5
+    known = segments["subject"].notna() & (segments["subjects"].map(len) == 1)
+    by_subject = segments["subject"][known].nunique() > 1 and known.mean() >= 0.5
     unit: Unit = unit_of(corpus.task) if by_subject else "recording"
     if unit == "subject":
-        spans = _without(spans, ~known, "their subject is not certain", remarks)
+        segments = _without(segments, ~known, "their subject is not certain", remarks)
     elif not known.all():
         remarks.append(
             "Subjects are not known, so one person may be both trained and tested on. "
             "A `pattern` with {subject} names them."
         )
-    fold = _fold(corpus, spans, unit)
+    fold = _fold(corpus, segments, unit)
 
-    n_channels = max(len(corpus.montages[index].ch_names) for index in spans["montage"].unique())
+    n_channels = max(len(corpus.montages[index].ch_names) for index in segments["montage"].unique())
     most = min(most, max(_FEWEST_WHEN_LARGE, _MAX_VALUES // (n_channels * n_times)))
-    table = _split(spans, fold, n_times, most)
-    if len(table) < _FEWEST_WINDOWS or table["part"].nunique() < len(PARTS):
+    table = _split(segments, fold, n_times, most)
+    if len(table) < _FEWEST_WINDOWS or table["part"].nunique() < len(SUBSETS):
         raise EvenbandError(
             f"{corpus.name}: {counted(len(table), 'window')} of {n_times / SFREQ:g} s cannot be "
             "split to train, stop and test a decoder. Add data, or use a shorter --window."
@@ -132,10 +136,10 @@ def draw_sample(corpus: Corpus, most: int) -> Sample:
     return Sample(windows, fold, ci_over, passband, remarks)
 
 
-def _window_length(corpus: Corpus, spans: pd.DataFrame, remarks: list[str]) -> int:
+def _window_length(corpus: Corpus, segments: pd.DataFrame, remarks: list[str]) -> int:
     """The task's window, or as much of it as half of the signal can fill."""
-    lengths, wanted = spans["stop"] - spans["start"], n_samples(corpus.task.window)
-    n_times = min(wanted, int(_median(lengths, lengths))) if len(spans) else 0
+    lengths, wanted = segments["stop"] - segments["start"], n_samples(corpus.task.window)
+    n_times = min(wanted, int(_median(lengths, lengths))) if len(segments) else 0
     if n_times < _SHORTEST:
         raise EvenbandError(
             f"{corpus.name}: telling 5 Hz bands apart takes clean windows of "
@@ -147,9 +151,9 @@ def _window_length(corpus: Corpus, spans: pd.DataFrame, remarks: list[str]) -> i
     return n_times
 
 
-def _fold(corpus: Corpus, spans: pd.DataFrame, unit: Unit) -> Fold | None:
+def _fold(corpus: Corpus, segments: pd.DataFrame, unit: Unit) -> Fold | None:
     """The first fold of `evaluate` if there is one, so that one pretraining serves both."""
-    task, everyone, fold = corpus.task, sorted_names(spans[unit]), None
+    task, everyone, fold = corpus.task, sorted_names(segments[unit]), None
     if len(everyone) < 2:
         return None
     table = corpus.recordings
@@ -163,18 +167,18 @@ def _fold(corpus: Corpus, spans: pd.DataFrame, unit: Unit) -> Fold | None:
     return replace(fold, train=tuple(name for name in everyone if name not in set(fold.test)))
 
 
-def _split(spans: pd.DataFrame, fold: Fold | None, n_times: int, most: int) -> pd.DataFrame:
+def _split(segments: pd.DataFrame, fold: Fold | None, n_times: int, most: int) -> pd.DataFrame:
     """A row per window, with its `part`. Validation is by the coarsest unit that has two groups."""
-    total = spans["count"].sum()
+    total = segments["count"].sum()
     if fold is None:
-        table = _tiles(spans, n_times, most)
+        table = _tiles(segments, n_times, most)
         tested = _last_fifth(len(table))
         tests, rest = table[tested], table[~tested]
     else:
-        held = spans[fold.unit].isin(fold.test)
+        held = segments[fold.unit].isin(fold.test)
         n_tests = most if total <= most else round(_TEST_SHARE * most)
-        tests = _tiles(spans[held], n_times, n_tests)
-        rest = _tiles(spans[~held], n_times, most - len(tests))
+        tests = _tiles(segments[held], n_times, n_tests)
+        rest = _tiles(segments[~held], n_times, most - len(tests))
     aside = _last_fifth(len(rest))
     for unit in ("recording", fold.unit) if fold else ():
         if len(groups := sorted_names(rest[unit])) >= _FEWEST_CLUSTERS:
@@ -184,13 +188,13 @@ def _split(spans: pd.DataFrame, fold: Fold | None, n_times: int, most: int) -> p
     return pd.concat(parts, ignore_index=True)
 
 
-def _tiles(spans: pd.DataFrame, n_times: int, most: int) -> pd.DataFrame:
+def _tiles(segments: pd.DataFrame, n_times: int, most: int) -> pd.DataFrame:
     """At most `most` windows laid end to end, without listing all that there are."""
-    counts = spans["count"].to_numpy()
+    counts = segments["count"].to_numpy()
     total, firsts = counts.sum(), counts.cumsum() - counts
     tiles = np.sort(np.random.default_rng(0).choice(total, min(most, total), replace=False))
     owners = firsts.searchsorted(tiles, "right") - 1
-    table = spans.iloc[owners].reset_index(drop=True)
+    table = segments.iloc[owners].reset_index(drop=True)
     return table.assign(start=table["start"] + (tiles - firsts[owners]) * n_times)
 
 
@@ -202,10 +206,10 @@ def _clusters(table: pd.DataFrame) -> tuple[str, np.ndarray]:
     return "time block", (tested.cumsum() - 1) * _TIME_BLOCKS // tested.sum()
 
 
-def _without(spans: pd.DataFrame, out: pd.Series, why: str, remarks: list[str]) -> pd.DataFrame:
-    if n_out := spans["recording"][out].nunique():
+def _without(segments: pd.DataFrame, out: pd.Series, why: str, remarks: list[str]) -> pd.DataFrame:
+    if n_out := segments["recording"][out].nunique():
         remarks.append(f"Left out {counted(n_out, 'recording')}: {why}.")
-    return spans[~out]
+    return segments[~out]
 
 
 def _median(values: pd.Series, weights: pd.Series) -> float:

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from evenband.dsp.bands import bands_of
-from evenband.models.encoder import Settings
+from evenband.settings import Settings
 
 BANDS = bands_of("5hz")
 TARGETS = ("waveform", "power")

@@ -24,7 +24,7 @@ from evenband.cli.flags import (
     Overwrite,
     Probe,
     Recipe,
-    Setup,
+    SettingsFlags,
     TaskKeys,
     keywords,
     layer_numbers,
@@ -63,7 +63,7 @@ def run(
     calibrate: Calibrate = False,
     overwrite: Overwrite = False,
     length: Length | None = None,
-    setup: Setup | None = None,
+    setup: SettingsFlags | None = None,
     device: Device | None = None,
     task: TaskKeys | None = None,
 ) -> None:
@@ -113,7 +113,7 @@ def pretrain(
     save_every: Annotated[int | None, Parameter(help="Keep the weights every N steps.")] = None,
     overwrite: Overwrite = False,
     length: Length | None = None,
-    setup: Setup | None = None,
+    setup: SettingsFlags | None = None,
     device: Device | None = None,
     task: TaskKeys | None = None,
 ) -> None:
@@ -141,7 +141,7 @@ def evaluate(
     ] = False,
     overwrite: Overwrite = False,
     length: Length | None = None,
-    setup: Setup | None = None,
+    setup: SettingsFlags | None = None,
     device: Device | None = None,
     task: TaskKeys | None = None,
 ) -> None:
@@ -175,7 +175,7 @@ def audit(
     checkpoints: Annotated[bool, Parameter(help="Audit every kept step of a run.")] = False,
     overwrite: Overwrite = False,
     length: Length | None = None,
-    setup: Setup | None = None,
+    setup: SettingsFlags | None = None,
     device: Device | None = None,
     task: TaskKeys | None = None,
 ) -> None:
@@ -205,7 +205,7 @@ def benchmark(
     ] = None,
     steps: Annotated[int | None, Parameter(help="Of pretraining. Default: the suite's.")] = None,
     overwrite: Overwrite = False,
-    setup: Setup | None = None,
+    setup: SettingsFlags | None = None,
     device: Device | None = None,
 ) -> None:
     """Run a suite of models, tasks and seeds, and write its tables."""
@@ -228,7 +228,7 @@ def fit(
     calibrate: Calibrate = False,
     overwrite: Overwrite = False,
     length: Length | None = None,
-    setup: Setup | None = None,
+    setup: SettingsFlags | None = None,
     device: Device | None = None,
     task: TaskKeys | None = None,
 ) -> None:
@@ -280,7 +280,7 @@ def embed(
     layer: Layer = None,
     overwrite: Overwrite = False,
     length: Length | None = None,
-    setup: Setup | None = None,
+    setup: SettingsFlags | None = None,
     device: Device | None = None,
     task: TaskKeys | None = None,
 ) -> None:

@@ -48,7 +48,7 @@ class Device:
 
 @Parameter(name="*", group="Settings")
 @dataclass
-class Setup:
+class SettingsFlags:
     seed: Annotated[int, Parameter(help="Decides weights, order, masks and dropout.")] = 0
     config: ConfigFile = None
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from evenband.data.names import counted, listed
 from evenband.progress import SPEAKS
+from evenband.text import counted, listed
 
 REPORT = "report.html"
 _MOST_RECORDINGS = 40

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenband.data.names import counted, listed
 from evenband.data.windows import Windows
 from evenband.errors import EvenbandError
 from evenband.progress import say
+from evenband.text import counted, listed
 
 _WINDOWS_PER_READ = 256
 

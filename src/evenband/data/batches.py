@@ -14,7 +14,7 @@ Other = TypeVar("Other")
 
 
 @dataclass(frozen=True)
-class Group(Generic[Array]):
+class SubBatch(Generic[Array]):
     """Windows of one dataset that share a montage."""
 
     signal: Array  # (n_windows, n_channels, n_times), microvolts
@@ -25,8 +25,8 @@ class Group(Generic[Array]):
     dataset: int = 0
     seeds: Array | None = None  # (n_windows,) 32 random bits each, from which its mask follows
 
-    def converted(self, convert: Callable[[Any], Other]) -> "Group[Other]":
-        return Group(
+    def converted(self, convert: Callable[[Any], Other]) -> "SubBatch[Other]":
+        return SubBatch(
             convert(self.signal),
             self.montage,
             convert(self.bandwidth),

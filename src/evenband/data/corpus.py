@@ -12,7 +12,7 @@ import pandas as pd
 
 from evenband.data.filing import class_of, file_recordings, one_spelling, spelling_notes
 from evenband.data.index import MANIFEST, Dataset
-from evenband.data.names import listed, natural_key, spelling_key
+from evenband.data.names import natural_key, spelling_key
 from evenband.data.summary import summarise
 from evenband.data.task import Task
 from evenband.data.windows import Montage
@@ -20,6 +20,7 @@ from evenband.errors import EvenbandError
 from evenband.recordings.recording import Event, Recording
 from evenband.recordings.simulate import is_simulated
 from evenband.storage import digest
+from evenband.text import listed
 
 _RECORDING_COLUMNS = (
     *("recording", "subject", "session", "label", "fingerprint", "montage", "bandwidth"),
@@ -49,6 +50,7 @@ class Corpus:
         self.name = listed(dict.fromkeys(shard.name for shard in shards), 3)
         self.origins = sorted({shard.origin for shard in shards})
         self.not_in_table: list[str] = []
+        self._verified: set[int] = set()
 
         filed = self._filed()
         self.notes = spelling_notes(filed["subject"])
@@ -119,19 +121,27 @@ class Corpus:
             counts.update({name: n * n_files for name, n in json.loads(text).items()})
         return {name: counts[name] for name in sorted(counts, key=natural_key)}
 
-    def clean_spans(self) -> pd.DataFrame:
+    def clean_segments(self) -> pd.DataFrame:
         """`recording` (row number), `start`, `stop`: continuous signal that is not too loud."""
         edges = self.files["clean"].to_numpy()[self._file_rows]
-        spans = np.concatenate([np.empty(0, int), *edges]).reshape(-1, 2)
+        segments = np.concatenate([np.empty(0, int), *edges]).reshape(-1, 2)
         rows = np.repeat(np.arange(len(edges)), [len(pairs) // 2 for pairs in edges])
-        return pd.DataFrame({"recording": rows, "start": spans[:, 0], "stop": spans[:, 1]})
+        return pd.DataFrame({"recording": rows, "start": segments[:, 0], "stop": segments[:, 1]})
 
     def read(self, recording_row: int, start: int, n_times: int) -> np.ndarray:
         """`(n_channels, n_times)` float32 microvolts from a row of `recordings`."""
-        return self.read_file(self._file_rows[recording_row], start, n_times)
+        return self._read(self._file_rows[recording_row], start, n_times)
 
     def read_file(self, file_row: int, start: int, n_times: int) -> np.ndarray:
-        """The same from a row of `files`."""
+        """The same from a row of `files`. Windows cover most of a file, so it is checked whole."""
+        values = self._read(file_row, start, n_times)
+        if file_row not in self._verified:
+            shard, key, *_ = self._signals[file_row]
+            self.shards[shard].store.verify(key)
+            self._verified.add(file_row)
+        return values
+
+    def _read(self, file_row: int, start: int, n_times: int) -> np.ndarray:
         shard, key, montage, length = self._signals[file_row]
         if not 0 <= start <= length - n_times:
             raise IndexError(f"Rows {start}:{start + n_times} are outside a signal of {length}.")

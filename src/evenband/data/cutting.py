@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from evenband.data.corpus import Corpus
-from evenband.data.names import listed, natural_key
+from evenband.data.names import natural_key
 from evenband.data.task import Task
 from evenband.data.windows import Windows, window_table
 from evenband.errors import EvenbandError
 from evenband.recordings.recording import SFREQ, Event, Recording
+from evenband.text import listed
 
 _HALF_A_SAMPLE = 0.5 / SFREQ
 _FILE_COLUMNS = (
@@ -49,7 +50,7 @@ def labelled_windows(corpus: Corpus) -> Windows:
             else:
                 reason = "none of the task's events"
         elif file.label is not None:
-            cuts[file.Index] = _sliding(file.stretches, file.label, task)
+            cuts[file.Index] = _sliding(file.segments, file.label, task)
         else:
             reason = (
                 f'label "{file.raw_label}" is not in `classes`' if file.raw_label else "no label"
@@ -82,7 +83,7 @@ def all_windows(corpus: Corpus) -> Windows:
         if recording and (events := corpus.class_events(recording)):
             cuts[file.Index] = _at_events(recording, events, task, lost)
         else:
-            cuts[file.Index] = _sliding(file.stretches, file.label, task)
+            cuts[file.Index] = _sliding(file.segments, file.label, task)
     windows = _assemble(corpus, cuts)
     labels, rejected = windows.table["label"], windows.table["rejected"]
     too_short = corpus.files["recording"][[not len(cut.starts) for cut in cuts.values()]]
@@ -101,12 +102,12 @@ def _n_times(task: Task) -> int:
     return round(task.window * SFREQ)
 
 
-def _sliding(stretches: np.ndarray, label: str | None, task: Task) -> _Cut:
-    """Tiles each stretch on its own, so that no window lies across a gap."""
+def _sliding(segments: np.ndarray, label: str | None, task: Task) -> _Cut:
+    """Tiles each segment on its own, so that no window lies across a gap."""
     step = task.stride * SFREQ if task.stride else _n_times(task)
     offset = 0 if task.uses_events else task.offset
     starts, onsets = [np.empty(0, int)], [np.empty(0)]
-    for start, stop, onset in stretches.reshape(-1, 3).tolist():
+    for start, stop, onset in segments.reshape(-1, 3).tolist():
         first = max(0, round((offset - onset) * SFREQ))
         last = stop - start - _n_times(task)
         rows = np.rint(np.arange(first, max(first, last + 0.5), step)).astype(int)
@@ -151,9 +152,9 @@ def _at_events(
 
 
 def _locate(onsets: np.ndarray, recording: Recording, n_times: int) -> tuple[np.ndarray, ...]:
-    """The row at each onset, and whether a window from there lies within one stretch."""
-    stretches = sorted(recording.stretches, key=lambda stretch: stretch.onset)
-    firsts, stops, begins = map(np.array, zip(*stretches, strict=True))
+    """The row at each onset, and whether a window from there lies within one segment."""
+    segments = sorted(recording.segments, key=lambda segment: segment.onset)
+    firsts, stops, begins = map(np.array, zip(*segments, strict=True))
     which = begins.searchsorted(onsets + _HALF_A_SAMPLE, "right") - 1
     starts = firsts[which] + np.rint((onsets - begins[which]) * SFREQ).clip(0).astype(int)
     return starts, (which >= 0) & (starts + n_times <= stops[which])
@@ -179,8 +180,8 @@ def _assemble(corpus: Corpus, cuts: dict[int, _Cut]) -> Windows:
 
 
 def _touches_loud(starts: np.ndarray, n_times: int, clean_edges: np.ndarray) -> np.ndarray:
-    span = clean_edges[::2].searchsorted(starts, "right")
-    return starts + n_times > np.append(0, clean_edges[1::2])[span]
+    segment = clean_edges[::2].searchsorted(starts, "right")
+    return starts + n_times > np.append(0, clean_edges[1::2])[segment]
 
 
 def _by_class(labels: pd.Series, task: Task) -> dict[str, int]:

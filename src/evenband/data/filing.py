@@ -7,10 +7,11 @@ from typing import NamedTuple
 import pandas as pd
 
 from evenband.data.label_table import BIDS_TABLE, LabelTable
-from evenband.data.names import grouped, label_key, listed, name_key, spelling_key
+from evenband.data.names import grouped, label_key, name_key, spelling_key
 from evenband.data.patterns import FIELDS, path_fields
 from evenband.data.task import Task
 from evenband.errors import EvenbandError
+from evenband.text import listed
 
 
 class Filing(NamedTuple):

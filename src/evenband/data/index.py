@@ -21,7 +21,7 @@ from evenband.version import __version__
 
 MANIFEST = "corpus.json"
 INDEX_FILES = "index-" + "[0-9a-f]" * 24 + ".parquet"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 SCHEMA = pa.schema(
     {
@@ -34,7 +34,7 @@ SCHEMA = pa.schema(
         "duration": pa.float64(),
         "bandwidth": pa.float64(),
         "n_times": pa.int64(),
-        "stretches": pa.list_(pa.float64()),  # start, stop, onset, start, ...
+        "segments": pa.list_(pa.float64()),  # start, stop, onset, start, ...
         "clean": pa.list_(pa.int64()),  # start, stop, start, ...
         # JSON. Most files share these, and a dictionary keeps each text once.
         **dict.fromkeys(
@@ -69,9 +69,9 @@ def index_row(key: str, recording: Recording) -> dict[str, Any]:
         "native_sfreq": recording.native_sfreq,
         "duration": recording.duration,
         "bandwidth": recording.bandwidth,
-        "n_times": max((stretch.stop for stretch in recording.stretches), default=0),
-        "stretches": [float(value) for stretch in recording.stretches for value in stretch],
-        "clean": _clean_spans(recording),
+        "n_times": max((segment.stop for segment in recording.segments), default=0),
+        "segments": [float(value) for segment in recording.segments for value in segment],
+        "clean": _clean_segments(recording),
         "channels": json.dumps([recording.ch_names, recording.positions]),
         "dropped": json.dumps(recording.dropped),
         "notes": json.dumps(recording.notes),
@@ -83,12 +83,12 @@ def index_frame(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
     return pa.Table.from_pylist(list(rows), SCHEMA).to_pandas()
 
 
-def _clean_spans(recording: Recording) -> list[int]:
-    """The stretches, less their loud parts."""
+def _clean_segments(recording: Recording) -> list[int]:
+    """The segments, less their loud parts."""
     loud = np.array(sorted(recording.loud), dtype=int).reshape(-1, 2)
     loud_starts, loud_stops = loud[:, 0], np.maximum.accumulate(loud[:, 1])
     edges = []
-    for start, stop, _ in recording.stretches:
+    for start, stop, _ in recording.segments:
         inside = slice(loud_stops.searchsorted(start, "right"), loud_starts.searchsorted(stop))
         starts, stops = [start, *loud_stops[inside]], [*loud_starts[inside], stop]
         for first, last in zip(starts, stops, strict=True):
@@ -109,7 +109,7 @@ def write_corpus(folder: Path, datasets: Sequence[Dataset]) -> None:
         index = f"index-{digest(contents)}.parquet"
         with atomic(folder / index) as temporary:
             table = pa.Table.from_pandas(dataset.index, SCHEMA, preserve_index=False)
-            pq.write_table(table.replace_schema_metadata(), temporary)
+            pq.write_table(table.replace_schema_metadata(), temporary, write_page_checksum=True)
         entries.append(
             {
                 "name": dataset.name,
@@ -126,6 +126,16 @@ def write_corpus(folder: Path, datasets: Sequence[Dataset]) -> None:
         path.unlink()
 
 
+def _read_index(path: Path, format_version: int) -> pd.DataFrame:
+    table = pq.ParquetFile(path, page_checksum_verification=True).read()
+    index = table.rename_columns(SCHEMA.names).cast(SCHEMA).to_pandas()
+    if (
+        format_version == 1
+    ):  # its `content` does not cover the samples, but its keys change with them
+        index["content"] += index["key"]
+    return index
+
+
 def read_corpus(folder: Path) -> list[Dataset]:
     manifest = read_versioned(folder / MANIFEST, "corpus", FORMAT_VERSION)
     try:
@@ -134,7 +144,7 @@ def read_corpus(folder: Path) -> list[Dataset]:
                 name=entry["name"],
                 origin=entry["origin"],
                 task=validated(Task, entry["task"], folder / MANIFEST),
-                index=pq.ParquetFile(folder / entry["index"]).read().cast(SCHEMA).to_pandas(),
+                index=_read_index(folder / entry["index"], manifest["format_version"]),
                 left_out=entry["left_out"],
                 table=None if entry["table"] is None else pd.DataFrame(entry["table"]),
                 store=Store(folder),

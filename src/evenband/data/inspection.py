@@ -8,22 +8,23 @@ from typing import Any
 from evenband.data.corpus import Corpus
 from evenband.data.cutting import labelled_windows
 from evenband.data.index import Dataset
-from evenband.data.names import counted, natural_key
-from evenband.data.sources import Source
+from evenband.data.listing import Listing
+from evenband.data.names import natural_key
 from evenband.data.store import SIGNAL_DTYPE
 from evenband.data.summary import combined, remarks
 from evenband.errors import EvenbandError
 from evenband.progress import say
 from evenband.recordings.recording import SFREQ
+from evenband.text import counted
 
 _MOST_HEADERS = 200
 
 
-def estimate(found: Sequence[Source | Dataset]) -> dict[str, float]:
+def estimate(found: Sequence[Listing | Dataset]) -> dict[str, float]:
     """Hours of signal and bytes of corpus. Of an archive, only a sample of headers is read."""
     n_files, seconds, channel_seconds = 0, 0.0, 0.0
     for item in found:
-        if isinstance(item, Source):
+        if isinstance(item, Listing):
             paths = list(item.recordings.values())
             sample = paths[:: -(-len(paths) // _MOST_HEADERS)]
             sizes, weight = _from_headers(sample, item), len(paths) / len(sample)
@@ -41,13 +42,13 @@ def estimate(found: Sequence[Source | Dataset]) -> dict[str, float]:
     return {"n_files": n_files, "hours": hours, "disk_bytes": n_bytes}
 
 
-def _from_headers(paths: Sequence[Any], source: Source) -> list[tuple[float, int]]:
+def _from_headers(paths: Sequence[Any], listing: Listing) -> list[tuple[float, int]]:
     from evenband.recordings.preprocess import survey
 
     sizes = []
     for path in paths:
         with suppress(Exception):  # the full reading that follows gives the reason
-            header = survey(path, source.task.read_options)
+            header = survey(path, listing.task.read_options)
             sizes.append((header.duration, header.n_channels))
     return sizes
 

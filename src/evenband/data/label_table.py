@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from evenband.data.names import grouped, label_key, listed, match_names, name_key, spelling_key
+from evenband.data.names import grouped, label_key, match_names, name_key, spelling_key
 from evenband.errors import EvenbandError
 from evenband.recordings.tables import find_column, read_text_table
+from evenband.text import listed
 
 BIDS_TABLE = "participants.tsv"
 

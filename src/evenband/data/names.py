@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from evenband.errors import EvenbandError
+from evenband.text import listed
 
 _WHOLE_NUMBER_AS_FLOAT = re.compile(r"(-?\d+)[.,]0{1,2}")
 _NUMBER = re.compile(r"[-+]?(?:\d{1,15}|\d*\.\d+(?:e[-+]\d+)?)")
@@ -83,17 +84,6 @@ def match_names(names: Iterable[str], known: Iterable[str], source: object) -> d
     return matches
 
 
-def listed(names: Iterable[object], most: int = 8) -> str:
-    """`a, b, c and 4 more`, for messages."""
-    texts = [str(name) for name in names]
-    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + rest
-
-
 def printable(text: str) -> str:
     """Shows the bytes of a file name that is not UTF-8 as escapes, so that it can be stored."""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

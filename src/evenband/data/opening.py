@@ -10,16 +10,16 @@ from evenband.data.corpus import Corpus, differing_keys, join
 from evenband.data.in_memory import prepare_in_memory
 from evenband.data.index import MANIFEST, Dataset, is_corpus, read_corpus
 from evenband.data.label_table import read_label_table
-from evenband.data.names import listed
-from evenband.data.preparation import prepare_source
-from evenband.data.sources import Source, apply_pattern, find_source
-from evenband.data.store import Store, cache_folder, is_store
+from evenband.data.listing import Listing, apply_pattern, find_listing
+from evenband.data.preparation import prepare_listing
+from evenband.data.store import Store, is_store
 from evenband.data.summary import remarks, skipped_lines
 from evenband.data.task import Task, anchored, read_task_keys
 from evenband.errors import EvenbandError, validated
 from evenband.progress import say
 from evenband.recordings.options import ReadOptions
-from evenband.storage import digest
+from evenband.storage import cache_folder, digest
+from evenband.text import listed
 
 
 def open_corpus(data: Any, /, **task_keys: Any) -> Corpus:
@@ -76,8 +76,8 @@ def announce(corpus: Corpus) -> None:
         say(f"{corpus.name}: {line}")
 
 
-def resolve(datas: Sequence[Any], task_keys: Mapping[str, Any]) -> list[Source | Dataset]:
-    """A `Source` for each DATA that is yet to be read from disk, and datasets for the rest."""
+def resolve(datas: Sequence[Any], task_keys: Mapping[str, Any]) -> list[Listing | Dataset]:
+    """A `Listing` for each DATA that is yet to be read from disk, and datasets for the rest."""
     if not len(datas):
         raise EvenbandError("No data was given. Name a recording, a folder or a task file.")
     keys = anchored(task_keys, Path.cwd())
@@ -85,7 +85,7 @@ def resolve(datas: Sequence[Any], task_keys: Mapping[str, Any]) -> list[Source |
     paths = [Path(data).expanduser() for data in datas if isinstance(data, str | os.PathLike)]
     objects = [data for data in datas if not isinstance(data, str | os.PathLike | Corpus)]
 
-    resolved: list[Source | Dataset] = [prepare_in_memory(objects, task)] if objects else []
+    resolved: list[Listing | Dataset] = [prepare_in_memory(objects, task)] if objects else []
     for corpus in (data for data in datas if isinstance(data, Corpus)):
         resolved += [_with_keys(shard, keys) for shard in corpus.shards]
     # Recordings of one folder, as a shell's `*.edf` gives them, are one dataset.
@@ -99,11 +99,11 @@ def resolve(datas: Sequence[Any], task_keys: Mapping[str, Any]) -> list[Source |
             folder = path.parent if path.name == MANIFEST else path
             resolved += _resolve_path(keys | {"data": folder.absolute()}, None)
     for folder, files in loose.items():
-        resolved.append(find_source(task.updated({"data": folder}), only=files))
+        resolved.append(find_listing(task.updated({"data": folder}), only=files))
     return resolved
 
 
-def _resolve_path(keys: dict[str, Any], name: str | None) -> Sequence[Source | Dataset]:
+def _resolve_path(keys: dict[str, Any], name: str | None) -> Sequence[Listing | Dataset]:
     path = Path(keys["data"])
     if is_corpus(path):
         return [_with_keys(dataset, keys) for dataset in read_corpus(path)]
@@ -111,7 +111,7 @@ def _resolve_path(keys: dict[str, Any], name: str | None) -> Sequence[Source | D
         raise EvenbandError(
             f"{path} is a corpus that was not finished. Run the same `prepare` again to resume it."
         )
-    return [find_source(validated(Task, keys, "The task"), name)]
+    return [find_listing(validated(Task, keys, "The task"), name)]
 
 
 def _with_keys(dataset: Dataset, keys: Mapping[str, Any]) -> Dataset:
@@ -139,14 +139,14 @@ def _with_keys(dataset: Dataset, keys: Mapping[str, Any]) -> Dataset:
 
 def _datasets(datas: Sequence[Any], task_keys: Mapping[str, Any]) -> list[Dataset]:
     found = resolve(datas, task_keys)
-    return [cached(item) if isinstance(item, Source) else item for item in found]
+    return [cached(item) if isinstance(item, Listing) else item for item in found]
 
 
-def cached(source: Source) -> Dataset:
-    options = source.task.read_options.model_dump(mode="json")
-    store = Store(cache_folder() / "corpora" / digest([source.origin, options]))
+def cached(listing: Listing) -> Dataset:
+    options = listing.task.read_options.model_dump(mode="json")
+    store = Store(cache_folder() / "corpora" / digest([listing.origin, options]))
     with store.writing("set EVENBAND_CACHE to another folder"):
-        dataset = prepare_source(source, store)
+        dataset = prepare_listing(listing, store)
         # Other tasks over the same folder share this store, and may match other files.
         store.remove_stale(dataset.keys, keep_other_slots=True)
     return dataset

@@ -1,4 +1,4 @@
-"""Preprocessing the recordings of a source into a store, in parallel."""
+"""Preprocessing the recordings of a listing into a store, in parallel."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -8,65 +8,65 @@ from typing import Any, NamedTuple
 
 from evenband.data.filing import file_recordings
 from evenband.data.index import Dataset, index_frame, index_row
+from evenband.data.listing import UNREAD_FORMATS, Listing
 from evenband.data.names import printable
-from evenband.data.sources import UNREAD_FORMATS, Source
-from evenband.data.store import Store, file_states
+from evenband.data.store import Store
 from evenband.errors import EvenbandError
 from evenband.progress import progress
 from evenband.recordings.formats import companions
 from evenband.recordings.options import ReadOptions
-from evenband.storage import atomic, digest
-from evenband.version import __version__
+from evenband.storage import atomic, digest, file_states
+from evenband.version import code_version
 
 # A worker takes about as long to start as this much input takes to prepare.
 _BYTES_WORTH_A_WORKER = 150e6
 _MEMORY_PER_WORKER = 1e9
 
 
-class _Job(NamedTuple):
+class _Pending(NamedTuple):
     path: str
     source: Any
     key: str
     n_bytes: int
 
 
-def prepare_source(
-    source: Source, store: Store, jobs: int | None = None, keep_signals: bool = True
+def prepare_listing(
+    listing: Listing, store: Store, jobs: int | None = None, keep_signals: bool = True
 ) -> Dataset:
     """Prepare what `store` lacks. Skipped files are tried anew, as their cause may have passed."""
-    file_recordings(list(source.recordings), source.task, source.table)  # fail before the work
-    options = source.task.read_options
+    file_recordings(list(listing.recordings), listing.task, listing.table)  # fail before the work
+    options = listing.task.read_options
     rows, pending = {}, []
-    for job in _jobs(source):
+    for job in _jobs(listing):
         if recording := store.finished(job.key):
             rows[job.path] = index_row(job.key, recording)
         else:
             pending.append(job)
 
-    title = f"{'Preparing' if keep_signals else 'Reading'} {source.name}"
-    with progress(title, len(source.recordings), len(rows)) as advance:
+    title = f"{'Preparing' if keep_signals else 'Reading'} {listing.name}"
+    with progress(title, len(listing.recordings), len(rows)) as advance:
         for path, row in _run(pending, options, store, jobs, keep_signals):
             rows[path] = row
             advance()
-    index = index_frame({"recording": path} | rows[path] for path in source.recordings)
+    index = index_frame({"recording": path} | rows[path] for path in listing.recordings)
     return Dataset(
-        source.name, source.origin, source.task, index, source.left_out, source.table, store
+        listing.name, listing.origin, listing.task, index, listing.left_out, listing.table, store
     )
 
 
-def _jobs(source: Source) -> Iterator[_Job]:
-    options = source.task.read_options
+def _jobs(listing: Listing) -> Iterator[_Pending]:
+    options = listing.task.read_options
     how = options.model_dump_json()
-    for path, recording in source.recordings.items():
+    for path, recording in listing.recordings.items():
         on_disk = isinstance(recording, Path)
         states = file_states([recording, *companions(recording, options)]) if on_disk else []
         slot = digest([str(recording) if on_disk else path, how])
         n_bytes = sum(state[1] for state in states if state)
-        yield _Job(path, recording, f"{slot}-{digest([states, __version__])[:12]}", n_bytes)
+        yield _Pending(path, recording, f"{slot}-{digest([states, code_version()])[:12]}", n_bytes)
 
 
 def _run(
-    pending: Sequence[_Job], options: ReadOptions, store: Store, jobs: int | None, keep: bool
+    pending: Sequence[_Pending], options: ReadOptions, store: Store, jobs: int | None, keep: bool
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     n_workers = min(jobs or _worthwhile_workers(pending), len(pending))
     if n_workers <= 1:
@@ -87,7 +87,7 @@ def _run(
         ) from None
 
 
-def _worthwhile_workers(pending: Sequence[_Job]) -> int:
+def _worthwhile_workers(pending: Sequence[_Pending]) -> int:
     by_work = int(sum(job.n_bytes for job in pending) / _BYTES_WORTH_A_WORKER)
     if by_work <= 1:
         return 1
@@ -101,7 +101,7 @@ def _worthwhile_workers(pending: Sequence[_Job]) -> int:
 
 
 def _prepare_one(
-    job: _Job, options: ReadOptions, store: Store, keep_signal: bool
+    job: _Pending, options: ReadOptions, store: Store, keep_signal: bool
 ) -> tuple[str, dict[str, Any]]:
     from evenband.recordings.preprocess import preprocess
 
@@ -124,7 +124,7 @@ def _prepare_one(
     return job.path, index_row(job.key, recording)
 
 
-def _reason(error: Exception, job: _Job) -> str:
+def _reason(error: Exception, job: _Pending) -> str:
     """Why a file was skipped, without its name, which stands beside the reason."""
     if not isinstance(error, EvenbandError):
         return f"could not be read ({type(error).__name__}: {error})"

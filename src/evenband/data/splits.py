@@ -7,15 +7,16 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-from evenband.data.names import listed, match_names, natural_key
+from evenband.data.names import match_names, natural_key
 from evenband.data.task import SplitLists, Task
 from evenband.errors import EvenbandError
 from evenband.progress import say
 from evenband.storage import digest
+from evenband.text import listed
 
 Unit = Literal["subject", "recording"]
-Part = Literal["train", "validation", "test"]
-PARTS: tuple[Part, ...] = ("train", "validation", "test")
+Subset = Literal["train", "validation", "test"]
+SUBSETS: tuple[Subset, ...] = ("train", "validation", "test")
 
 _INNER_FOLDS = 4
 _VALIDATION_ONE_IN = 6
@@ -30,7 +31,7 @@ class Fold:
     validation: tuple[str, ...] = ()
     test: tuple[str, ...] = ()
 
-    def rows(self, table: pd.DataFrame, part: Part) -> np.ndarray:
+    def rows(self, table: pd.DataFrame, part: Subset) -> np.ndarray:
         return np.flatnonzero(table[self.unit].isin(getattr(self, part)))
 
     def with_validation(self, table: pd.DataFrame) -> Self:
@@ -98,7 +99,7 @@ def selection_splits(table: pd.DataFrame, fold: Fold) -> list[np.ndarray]:
     """Rows to hold out in turn while choosing a setting. None of them is a test row.
 
     These are the validation group if there is one. Else they are folds of the training subjects,
-    or of their recordings, or stretches of time, whichever first leaves every class to train on.
+    or of their recordings, or segments of time, whichever first leaves every class to train on.
     """
     if fold.validation:
         return [fold.rows(table, "validation")]
@@ -143,7 +144,7 @@ def _deal(table: pd.DataFrame, unit: str, n_hands: int) -> list[tuple[str, ...]]
 
 
 def _listed_fold(lists: SplitLists, everyone: tuple[str, ...]) -> Fold:
-    named = {part: getattr(lists, part) for part in PARTS}
+    named = {part: getattr(lists, part) for part in SUBSETS}
     matches = match_names((name for names in named.values() for name in names), everyone, "`split`")
     if unknown := [name for names in named.values() for name in names if name not in matches]:
         raise EvenbandError(
@@ -154,7 +155,7 @@ def _listed_fold(lists: SplitLists, everyone: tuple[str, ...]) -> Fold:
         part: sorted_names(pd.Series([match for name in names for match in matches[name]]))
         for part, names in named.items()
     }
-    for first, second in combinations(PARTS, 2):
+    for first, second in combinations(SUBSETS, 2):
         if shared := sorted(set(parts[first]) & set(parts[second])):
             raise EvenbandError(
                 f"`split` lists {listed(shared)} under both {first} and {second}. Keep each in one."
@@ -203,7 +204,7 @@ def _is_mostly_unique(table: pd.DataFrame) -> bool:
     return bool((n_recordings == 1).mean() > 0.5)
 
 
-def _check_classes(table: pd.DataFrame, fold: Fold, parts: tuple[Part, ...]) -> None:
+def _check_classes(table: pd.DataFrame, fold: Fold, parts: tuple[Subset, ...]) -> None:
     for part in parts:
         present = set(table["label"].iloc[fold.rows(table, part)])
         for label in sorted(set(table["label"]) - present):

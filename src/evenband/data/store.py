@@ -1,11 +1,10 @@
 """A folder of prepared signals, each committed on its own so that work is never lost."""
 
 import errno
-import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,22 +12,16 @@ from typing import Self
 
 import numpy as np
 from filelock import FileLock, Timeout
-from platformdirs import user_cache_path
 
 from evenband.errors import EvenbandError
 from evenband.progress import say
 from evenband.recordings.recording import Recording
-from evenband.storage import write_text
+from evenband.storage import checksum, write_text
 
 SIGNAL_DTYPE = np.dtype("<f4")
 SIGNAL_FILES = "signals/[0-9a-f][0-9a-f]/" + "[0-9a-f]" * 24 + "-*"
 LOCK = ".evenband.lock"
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
-
-
-def cache_folder() -> Path:
-    override = os.environ.get("EVENBAND_CACHE")
-    return Path(override).expanduser().resolve() if override else user_cache_path("evenband")
 
 
 @dataclass(frozen=True)
@@ -64,7 +57,7 @@ class Store:
         """The description, if the signal is all there."""
         with suppress(EvenbandError):
             recording = self.describe(key)
-            n_times = max((stretch.stop for stretch in recording.stretches), default=1)
+            n_times = max((segment.stop for segment in recording.segments), default=1)
             self.read(key, len(recording.ch_names), n_times - 1, 1)
             return recording
         return None
@@ -84,6 +77,19 @@ class Store:
         if n_bytes != rows.nbytes:
             raise _damaged(path)
         return np.ascontiguousarray(rows.T)
+
+    def verify(self, key: str) -> None:
+        """Refuse a signal that is not as it was written."""
+        path, expected = self.signal_path(key), self.describe(key).checksum
+        try:
+            is_whole = not expected or checksum(path, np.load(path, "r").offset) == expected
+        except (OSError, ValueError, EOFError):
+            is_whole = False
+        if not is_whole:
+            raise EvenbandError(
+                f"{path} is damaged. Delete it, and run the command that prepared it again: it "
+                "redoes only what is missing."
+            )
 
     def remove_stale(self, keys: Iterable[str], keep_other_slots: bool) -> None:
         """Remove the signals that `keys` replace and, unless kept, those of other files."""
@@ -125,19 +131,6 @@ class Store:
 
 def is_store(folder: Path) -> bool:
     return any(folder.glob(SIGNAL_FILES))
-
-
-def file_states(paths: Sequence[Path]) -> list[tuple[str, int, int, int] | None]:
-    """Changes with any of the files. Copying tools preserve mtime, but none can set ctime."""
-    states: list[tuple[str, int, int, int] | None] = []
-    for path in paths:
-        try:
-            status = path.stat()
-        except OSError:
-            states.append(None)
-        else:
-            states.append((path.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    return states
 
 
 def _damaged(path: Path) -> EvenbandError:

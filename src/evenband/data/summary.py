@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from evenband.data.names import counted, listed
 from evenband.data.windows import channel_union
 from evenband.recordings.recording import SFREQ
 from evenband.storage import digest
+from evenband.text import counted, listed
 
 if TYPE_CHECKING:
     from evenband.data.corpus import Corpus

@@ -1,4 +1,4 @@
-"""Pretraining windows. Only clean spans are listed, so memory does not grow with their hours."""
+"""Pretraining windows. Only clean segments are listed, so memory does not grow with their hours."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -6,29 +6,31 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.data.corpus import Corpus
 from evenband.data.windows import Montage
 
 
-def usable_spans(corpora: Sequence[Corpus], allowed: Sequence[np.ndarray]) -> pd.DataFrame:
-    """The clean spans of the recordings that each corpus's mask allows."""
+def usable_segments(corpora: Sequence[Corpus], allowed: Sequence[np.ndarray]) -> pd.DataFrame:
+    """The clean segments of the recordings that each corpus's mask allows."""
     frames = []
     for dataset, (corpus, mask) in enumerate(zip(corpora, allowed, strict=True)):
-        spans = corpus.clean_spans().assign(dataset=dataset)
-        spans = spans.join(corpus.recordings[["montage", "bandwidth"]], on="recording")
-        frames.append(spans[mask[spans["recording"]]])
+        segments = corpus.clean_segments().assign(dataset=dataset)
+        segments = segments.join(corpus.recordings[["montage", "bandwidth"]], on="recording")
+        frames.append(segments[mask[segments["recording"]]])
     return pd.concat(frames, ignore_index=True)
 
 
 class Tiles:
-    """Whole windows laid end to end from the start of each span, numbered from 0."""
+    """Whole windows laid end to end from the start of each segment, numbered from 0."""
 
-    def __init__(self, corpora: Sequence[Corpus], spans: pd.DataFrame, n_times: int) -> None:
+    def __init__(self, corpora: Sequence[Corpus], segments: pd.DataFrame, n_times: int) -> None:
         self.corpora = corpora
         self.n_times = n_times
-        self.spans = spans[spans["stop"] - spans["start"] >= n_times].reset_index(drop=True)
-        self._columns = {name: values.to_numpy() for name, values in self.spans.items()}
+        self.segments = segments[segments["stop"] - segments["start"] >= n_times].reset_index(
+            drop=True
+        )
+        self._columns = {name: values.to_numpy() for name, values in self.segments.items()}
         self._counts = (self._columns["stop"] - self._columns["start"]) // n_times
         self._firsts = self._counts.cumsum() - self._counts
         montages = zip(self._columns["dataset"], self._columns["montage"], strict=True)
@@ -40,49 +42,51 @@ class Tiles:
 
     @property
     def montages(self) -> list[Montage]:
-        pairs = self.spans[["dataset", "montage"]].drop_duplicates().to_numpy()
+        pairs = self.segments[["dataset", "montage"]].drop_duplicates().to_numpy()
         return [self.corpora[dataset].montages[montage] for dataset, montage in pairs]
 
     def hold_out(self, n_tiles: int) -> tuple[Self, Self]:
-        """The rest, and `n_tiles` taken from the ends of spans that are chosen by their length."""
+        """The rest, and `n_tiles` taken from the ends of segments, chosen by their length."""
         chosen = np.random.default_rng(0).choice(len(self), n_tiles, replace=False)
-        taken = np.bincount(self._span_of(chosen), minlength=len(self.spans))
-        cut = self.spans["start"] + (self._counts - taken) * self.n_times
+        taken = np.bincount(self._segment_of(chosen), minlength=len(self.segments))
+        cut = self.segments["start"] + (self._counts - taken) * self.n_times
         return (
-            type(self)(self.corpora, self.spans.assign(stop=cut), self.n_times),
-            type(self)(self.corpora, self.spans.assign(start=cut), self.n_times),
+            type(self)(self.corpora, self.segments.assign(stop=cut), self.n_times),
+            type(self)(self.corpora, self.segments.assign(start=cut), self.n_times),
         )
 
     def n_channels(self, tiles: np.ndarray | None = None) -> np.ndarray:
         """Of each of `tiles`, or of all."""
         if tiles is None:
             return self._n_channels.repeat(self._counts)
-        return self._n_channels[self._span_of(tiles)]
+        return self._n_channels[self._segment_of(tiles)]
 
-    def batch(self, tiles: np.ndarray, seeds: np.ndarray | None = None) -> list[Group[np.ndarray]]:
+    def batch(
+        self, tiles: np.ndarray, seeds: np.ndarray | None = None
+    ) -> list[SubBatch[np.ndarray]]:
         return self._groups(tiles, seeds, self.n_times)
 
-    def outline(self, tiles: np.ndarray, seeds: np.ndarray) -> list[Group[np.ndarray]]:
+    def outline(self, tiles: np.ndarray, seeds: np.ndarray) -> list[SubBatch[np.ndarray]]:
         """The batch with no samples, for which nothing is read."""
         return self._groups(tiles, seeds, 0)
 
     def _groups(
         self, tiles: np.ndarray, seeds: np.ndarray | None, n_times: int
-    ) -> list[Group[np.ndarray]]:
-        spans, column = self._span_of(tiles), self._columns
-        starts = column["start"][spans] + (tiles - self._firsts[spans]) * self.n_times
-        keys = np.column_stack([column["dataset"][spans], column["montage"][spans]])
+    ) -> list[SubBatch[np.ndarray]]:
+        segments, column = self._segment_of(tiles), self._columns
+        starts = column["start"][segments] + (tiles - self._firsts[segments]) * self.n_times
+        keys = np.column_stack([column["dataset"][segments], column["montage"][segments]])
         groups = []
         for dataset, montage in np.unique(keys, axis=0).tolist():
             corpus, members = self.corpora[dataset], (keys == (dataset, montage)).all(1)
-            own = spans[members]
+            own = segments[members]
             signal = np.empty((len(own), self._n_channels[own[0]], n_times), np.float32)
             if n_times:
                 places = zip(signal, column["recording"][own], starts[members], strict=True)
                 for window, row, start in places:
                     window[:] = corpus.read(row, start, n_times)
             groups.append(
-                Group(
+                SubBatch(
                     signal,
                     corpus.montages[montage],
                     column["bandwidth"][own].astype(np.float32),
@@ -95,10 +99,12 @@ class Tiles:
         return groups
 
     def recordings(self, tiles: np.ndarray) -> list[str]:
-        spans = self.spans.iloc[self._span_of(tiles)][["dataset", "recording"]].drop_duplicates()
+        segments = self.segments.iloc[self._segment_of(tiles)][
+            ["dataset", "recording"]
+        ].drop_duplicates()
         return [
-            self.corpora[data].recordings["recording"].iat[row] for data, row in spans.to_numpy()
+            self.corpora[data].recordings["recording"].iat[row] for data, row in segments.to_numpy()
         ]
 
-    def _span_of(self, tiles: np.ndarray) -> np.ndarray:
+    def _segment_of(self, tiles: np.ndarray) -> np.ndarray:
         return self._firsts.searchsorted(tiles, "right") - 1

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from evenband.data.names import listed
 from evenband.data.splits import Unit
 from evenband.errors import EvenbandError
 from evenband.progress import say
+from evenband.text import listed
 
 _FEWEST_WINDOWS = 4
 

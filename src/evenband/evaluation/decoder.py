@@ -12,12 +12,13 @@ from torch import Tensor, nn
 from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError, validated
 from evenband.evaluation.centring import centre, check_enough
-from evenband.evaluation.intake import Intake
+from evenband.evaluation.intake import InputSpec
 from evenband.evaluation.readout import Readout, ReadoutSettings
 from evenband.models.channels import Positions, montage_of
 from evenband.models.checkpoint import WEIGHTS, load_strictly, save_tensors
-from evenband.models.encoder import Encoder, Settings
+from evenband.models.encoder import Encoder
 from evenband.models.registry import build_encoder
+from evenband.settings import Settings
 from evenband.storage import read_versioned, write_json
 from evenband.training.inference import inferred
 from evenband.training.runtime import CPU, Runtime
@@ -32,7 +33,7 @@ class _Description(Settings):
     classes: list[str] = Field(min_length=2)
     n_times: int = Field(gt=0)
     score: dict[str, Any]
-    intake: Intake
+    intake: InputSpec
     readout: ReadoutSettings
     encoder: dict[str, Any]
     trained_on: list[dict[str, Any]]
@@ -41,7 +42,7 @@ class _Description(Settings):
 class Decoder(nn.Module):
     """Takes `(batch, n_channels, n_times)` preprocessed microvolts at 200 Hz."""
 
-    intake: Intake
+    input_spec: InputSpec
     """The channels that it was fitted on, and how their windows were made."""
     score: dict[str, Any]
     """Its cross-validated result, if `fit` made it."""
@@ -57,14 +58,14 @@ class Decoder(nn.Module):
         super().__init__()
         self.encoder, self.readout = encoder, readout
         self.classes, self.n_times = list(classes), n_times
-        self.intake, self.score = Intake(channels=channels, caps=(channels.ch_names,)), {}
+        self.input_spec, self.score = InputSpec(channels=channels, caps=(channels.ch_names,)), {}
 
     @property
     def channels(self) -> Montage:
-        return self.intake.channels
+        return self.input_spec.channels
 
     def features(self, signal: Tensor, montage: Montage) -> Tensor:
-        signal, montage = self.intake.take(signal, montage)
+        signal, montage = self.input_spec.take(signal, montage)
         grid, views = self.encoder.encode(signal, montage), self.readout.settings.views
         return self.encoder.pooled(grid, views, montage, self.channels.ch_names)
 
@@ -91,7 +92,7 @@ class Decoder(nn.Module):
                 f"This decoder takes windows of {self.n_times} samples at 200 Hz, not "
                 f"{signal.shape[-1]}. Cut them to that length."
             )
-        self.intake.check(montage.ch_names, "The signal")
+        self.input_spec.check(montage.ch_names, "The signal")
         return self.logits(signal, montage).softmax(-1)
 
     def window_logits(self, windows: Windows, runtime: Runtime, title: str = "") -> np.ndarray:
@@ -114,7 +115,7 @@ class Decoder(nn.Module):
             classes=self.classes,
             n_times=self.n_times,
             score=self.score,
-            intake=self.intake,
+            intake=self.input_spec,
             readout=self.readout.settings,
             encoder=self.encoder.description(),
             trained_on=[dict(dataset) for dataset in self.encoder.trained_on],
@@ -133,6 +134,6 @@ class Decoder(nn.Module):
             encoder, readout = build_encoder(stored.encoder, path), Readout(stored.readout)
         encoder.trained_on = stored.trained_on
         decoder = cls(encoder, readout, stored.intake.channels, stored.classes, stored.n_times)
-        decoder.intake, decoder.score = stored.intake, stored.score
+        decoder.input_spec, decoder.score = stored.intake, stored.score
         load_strictly(decoder, folder / WEIGHTS)
         return decoder.eval()

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError
-from evenband.evaluation.intake import Intake
+from evenband.evaluation.intake import InputSpec
 from evenband.models.encoder import Encoder
 from evenband.models.pooling import Pooling, View
 from evenband.training.inference import inferred
@@ -20,20 +20,20 @@ def check_pooling(pooling: str) -> None:
 
 
 class Embedder(nn.Module):
-    """Features come in the order of `intake.channels`. Those of a missing channel are NaN."""
+    """Features come in the order of `input_spec.channels`. Those of a missing channel are NaN."""
 
-    def __init__(self, encoder: Encoder, pooling: Pooling, intake: Intake) -> None:
+    def __init__(self, encoder: Encoder, pooling: Pooling, input_spec: InputSpec) -> None:
         super().__init__()
         if encoder.supervised and not encoder.trained_on:
             raise EvenbandError(
                 f"This {encoder.kind} model learns from labels alone, so it has no embedding yet. "
                 "Train it with `fit`, and give the decoder's folder."
             )
-        self.encoder, self.pooling, self.intake = encoder, pooling, intake
+        self.encoder, self.pooling, self.input_spec = encoder, pooling, input_spec
 
     def forward(self, signal: Tensor, montage: Montage) -> Tensor:
-        signal, montage = self.intake.take(signal, montage)
-        grid, slots = self.encoder.encode(signal, montage), self.intake.channels.ch_names
+        signal, montage = self.input_spec.take(signal, montage)
+        grid, slots = self.encoder.encode(signal, montage), self.input_spec.channels.ch_names
         return self.encoder.pooled(grid, [View(self.pooling)], montage, slots)
 
     def features(self, windows: Windows, runtime: Runtime) -> np.ndarray:

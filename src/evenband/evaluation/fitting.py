@@ -29,9 +29,10 @@ from evenband.evaluation.supervised import (
     fit_head,
 )
 from evenband.models.channels import union
-from evenband.models.encoder import Encoder, Settings
+from evenband.models.encoder import Encoder
 from evenband.models.joined import Joined
 from evenband.models.pooling import Pooling, View
+from evenband.settings import Settings
 from evenband.training.runtime import Runtime
 
 Mode = Literal["probe", "finetune"]

@@ -8,17 +8,17 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from evenband.data.names import listed
 from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError
 from evenband.models.channels import missing, neighbour_weights, restricted, union
-from evenband.models.encoder import Settings
+from evenband.settings import Settings
+from evenband.text import listed
 
 _MOST_MISSING = 0.5
 _MOST_MISSING_FROM_AVERAGE = 0.25  # there, a missing channel changes all the others
 
 
-class Intake(Settings):
+class InputSpec(Settings):
     channels: Montage
     caps: tuple[tuple[str, ...], ...] = Field(min_length=1)
     """Each set of channels that occurred, the commonest first."""

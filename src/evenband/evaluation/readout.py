@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from evenband.data.splits import Unit
-from evenband.models.encoder import Settings
 from evenband.models.pooling import View
+from evenband.settings import Settings
 
 
 class ReadoutSettings(Settings):

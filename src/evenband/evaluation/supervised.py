@@ -23,9 +23,9 @@ from evenband.models.pooling import Pooling, View
 from evenband.models.spectra import n_samples
 from evenband.progress import progress
 from evenband.training.loop import make_optimizer, train
+from evenband.training.processes import MicroBatch
 from evenband.training.runtime import Runtime
 from evenband.training.schedule import Schedule
-from evenband.training.team import Part
 
 _HIDDEN_WIDTH = 200
 
@@ -172,9 +172,9 @@ def _best_epoch(
     steps, epoch = range(settings.steps or shuffler.steps_in(settings.epochs)), shuffler.steps_in(1)
     smoothing = 0.0 if readout.settings.one_logit else settings.label_smoothing
 
-    def parts_at(step: int) -> list[Part[np.ndarray]]:
+    def parts_at(step: int) -> list[MicroBatch[np.ndarray]]:
         rows = train_rows[shuffler(step)]
-        return runtime.team.divide(rows, np.ones(len(rows)), settings.accumulate)
+        return runtime.processes.divide(rows, np.ones(len(rows)), settings.accumulate)
 
     def losses_of(rows: np.ndarray) -> dict[str, Tensor]:
         truth = runtime.tensor(labels[rows])

@@ -11,7 +11,7 @@ from evenband.data.windows import Montage, Windows
 from evenband.dsp.bands import Band, bands_of
 from evenband.errors import EvenbandError
 from evenband.models.channels import conform, missing, usual_channels
-from evenband.models.encoder import Contract, Encoder, Settings, TokenLayout
+from evenband.models.encoder import Contract, Encoder, TokenLayout
 from evenband.models.matrices import identity_like, logarithm, shrunk, square_roots, upper_triangle
 from evenband.models.spectra import (
     POWER_FLOOR,
@@ -22,6 +22,7 @@ from evenband.models.spectra import (
     welch,
 )
 from evenband.recordings.recording import SFREQ
+from evenband.settings import Settings
 
 _SHRINKAGE = 0.01  # keeps a covariance invertible when a band has fewer samples than channels
 _CHUNK = 64  # windows whose spectra stay near the cache

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
-from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
 from evenband.data.windows import Montage, Windows
@@ -14,12 +13,7 @@ from evenband.errors import EvenbandError
 from evenband.models.channels import Positions, montage_of
 from evenband.models.pooling import Pooling, View, pool
 from evenband.recordings.recording import SFREQ
-
-
-class Settings(BaseModel):
-    """The base of all configuration: immutable, and an unknown key is an error."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+from evenband.settings import Settings
 
 
 class Contract(Settings):

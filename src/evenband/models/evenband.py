@@ -6,7 +6,7 @@ import torch
 from pydantic import field_validator
 from torch import Tensor, nn
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.data.windows import Montage
 from evenband.models.fame import FameSettings, PatchTransformer
 from evenband.models.flattened import TOP_HERTZ, Flattened, flattened, n_cosines
@@ -62,7 +62,7 @@ class EvenbandEncoder(PatchTransformer):
             pieces.append(torch.cat([tokens[:, :, :1].expand_as(patches), patches], dim=-1))
         return pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim=2)
 
-    def encode_masked(self, batch: Sequence[Group[Tensor]], masks: Sequence[Tensor]) -> Tensor:
+    def encode_masked(self, batch: Sequence[SubBatch[Tensor]], masks: Sequence[Tensor]) -> Tensor:
         """A mask is `(n_windows, 1, n_patches)`: whitening needs all channels at the same times."""
         grids = []
         for group, mask in zip(batch, masks, strict=True):

@@ -8,7 +8,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.data.windows import Montage
 from evenband.models.channels import missing, neighbour_weights, restricted
 from evenband.models.encoder import TokenLayout
@@ -147,7 +147,7 @@ class FameEncoder(PatchTransformer):
         ]
         return pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim=2)
 
-    def encode_masked(self, batch: Sequence[Group[Tensor]], masks: Sequence[Tensor]) -> Tensor:
+    def encode_masked(self, batch: Sequence[SubBatch[Tensor]], masks: Sequence[Tensor]) -> Tensor:
         groups = []
         for group, mask in zip(batch, masks, strict=True):
             channel_rows = self.channel_table.for_pretraining(group.montage)

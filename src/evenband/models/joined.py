@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from evenband.data.windows import Montage
 from evenband.errors import EvenbandError
-from evenband.models.encoder import Contract, Encoder, Settings, TokenLayout
+from evenband.models.encoder import Contract, Encoder, TokenLayout
 from evenband.models.pooling import View
+from evenband.settings import Settings
 
 
 class Member(Settings):

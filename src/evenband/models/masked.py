@@ -9,11 +9,12 @@ from pydantic import Field, model_validator
 from torch import Tensor
 from torch.nn import functional as F
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.data.windows import Montage
 from evenband.errors import EvenbandError
-from evenband.models.encoder import Contract, Encoder, Settings
+from evenband.models.encoder import Contract, Encoder
 from evenband.models.spectra import n_samples
+from evenband.settings import Settings
 
 
 class PretrainedSettings(Settings):
@@ -58,7 +59,7 @@ class MaskedEncoder(Encoder):
         self.contract = Contract(scale=settings.scale, band=settings.band, window=settings.window)
 
     @abstractmethod
-    def encode_masked(self, batch: Sequence[Group[Tensor]], masks: Sequence[Tensor]) -> Tensor:
+    def encode_masked(self, batch: Sequence[SubBatch[Tensor]], masks: Sequence[Tensor]) -> Tensor:
         """The last layer's tokens, packed as `(n_tokens, width)`.
 
         Each group's mask is `(n_windows, n_channels, n_patches)`, true where a patch is hidden.

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.data.windows import Montage
 from evenband.models.encoder import TokenLayout
 from evenband.models.kernels import Linear
@@ -34,7 +34,7 @@ class MlpEncoder(MaskedEncoder):
     def encode(self, signal: Tensor, montage: Montage) -> Tensor:
         return self._transform(self.patches(signal, self.n_times), self.layer)
 
-    def encode_masked(self, batch: Sequence[Group[Tensor]], masks: Sequence[Tensor]) -> Tensor:
+    def encode_masked(self, batch: Sequence[SubBatch[Tensor]], masks: Sequence[Tensor]) -> Tensor:
         rows = [
             torch.where(mask[..., None], self.mask_patch, self.patches(group.signal, self.patch))
             for group, mask in zip(batch, masks, strict=True)

@@ -6,12 +6,13 @@ from typing import Any
 from evenband.errors import EvenbandError, validated
 from evenband.models.brainpro.encoder import BrainProEncoder
 from evenband.models.classical import BandPower, Riemann, Spectrum, Xdawn
-from evenband.models.encoder import Encoder, Settings
+from evenband.models.encoder import Encoder
 from evenband.models.evenband import EvenbandEncoder
 from evenband.models.fame import FameEncoder
 from evenband.models.joined import Joined
 from evenband.models.mlp import MlpEncoder
 from evenband.models.outside import ADAPTERS
+from evenband.settings import Settings
 
 _CLASSES: list[type[Encoder]] = [
     EvenbandEncoder,

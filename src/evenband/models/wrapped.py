@@ -15,9 +15,10 @@ from torch import Tensor, nn
 from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError, validated
 from evenband.models.channels import conform, missing, standard_montage
-from evenband.models.encoder import Contract, Encoder, Settings, TokenLayout
+from evenband.models.encoder import Contract, Encoder, TokenLayout
 from evenband.models.resampling import resample
 from evenband.models.spectra import n_samples
+from evenband.settings import Settings
 
 Takes = Literal["torch", "numpy"]
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.dsp.bands import Band
 from evenband.errors import EvenbandError
-from evenband.models.encoder import Settings
 from evenband.models.masked import MaskedEncoder
 from evenband.objectives.objective import Batch, Objective
+from evenband.settings import Settings
 
 
 def mean_over_bands(losses: Tensor, count: Tensor) -> Tensor:
@@ -34,7 +34,7 @@ class Bandwise(Objective):
             for group in batch:
                 self.encoder.note_trained(group.montage)
 
-    def usable(self, group: Group[Tensor]) -> Tensor:
+    def usable(self, group: SubBatch[Tensor]) -> Tensor:
         """`(n_windows, n_bands)`: whether the recording can hold the whole band."""
         tops = self.band_tops
         return (tops <= group.bandwidth[:, None] + 1e-3) & (tops > group.highpass)
@@ -59,7 +59,7 @@ class Bandwise(Objective):
     def balanced(self, losses: Tensor, count: Tensor) -> dict[str, Tensor]:
         return {"loss": mean_over_bands(losses, count), **self.parts(losses, count)}
 
-    def moments(self, targets: Iterable[tuple[Group[Tensor], Tensor]]) -> tuple[Tensor, Tensor]:
+    def moments(self, targets: Iterable[tuple[SubBatch[Tensor], Tensor]]) -> tuple[Tensor, Tensor]:
         """Mean and deviation of `(n_windows, n_channels, n_bands, ..., n_frames)`, where usable.
 
         Both are `(n_bands, ...)`. A band that is never usable gets 0 and 1.

@@ -11,17 +11,17 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.errors import EvenbandError
 from evenband.models.brainpro.branch import Transformer
 from evenband.models.brainpro.encoder import BrainProEncoder
 from evenband.models.brainpro.front import picked
 from evenband.models.brainpro.settings import PROCESSES, BranchName
 from evenband.models.brainpro.template import PRIORS, TEMPLATE, place
-from evenband.models.encoder import Settings
 from evenband.models.kernels import moved
 from evenband.objectives.objective import Batch, Objective
 from evenband.objectives.reconstruction import random_mask
+from evenband.settings import Settings
 
 _PAPER_EPOCHS = 30
 
@@ -54,11 +54,11 @@ def likeness(first: Tensor, second: Tensor, margin: float) -> Tensor:
     return F.relu(F.cosine_similarity(first.float(), second.float(), dim=-1) - margin).mean(1)
 
 
-def _seeds(group: Group[Tensor]) -> Tensor:
+def _seeds(group: SubBatch[Tensor]) -> Tensor:
     return torch.randint(2**32, group.signal.shape[:1]) if group.seeds is None else group.seeds
 
 
-class Part(NamedTuple):
+class _OnTemplate(NamedTuple):
     """Windows of one dataset, montage and cue, on the template."""
 
     target: Tensor  # (n_windows, n_slots, n_times), in input units
@@ -78,7 +78,7 @@ class SignalDecoder(nn.Module):
         self.transformer = Transformer(width, n_layers, encoder.settings)
         self.out = nn.Linear(width, len(TEMPLATE) * encoder.patch)
 
-    def forward(self, tokens: Tensor, parts: Sequence[Part]) -> list[Tensor]:
+    def forward(self, tokens: Tensor, parts: Sequence[_OnTemplate]) -> list[Tensor]:
         by_slot = [p.unflatten(0, (len(TEMPLATE), -1)) for p in (self.out.weight, self.out.bias)]
         hidden = self.transformer(tokens).split([len(part.target) for part in parts])
         return [
@@ -146,7 +146,7 @@ class BrainPro(Objective):
         total = torch.stack([weights[name] * term for name, term in terms.items()]).sum()
         return {"loss": total} | {name: t.detach() for name, t in terms.items() if weights[name]}
 
-    def parts(self, batch: Batch, whole: Batch) -> list[Part]:
+    def parts(self, batch: Batch, whole: Batch) -> list[_OnTemplate]:
         """The masked batch. Each dataset of the `whole` step has the same share of the loss."""
         n_windows: Counter[int] = Counter()
         for group in whole:
@@ -161,12 +161,12 @@ class BrainPro(Objective):
             retrieved = [bank_rows[slot] for slot in slots]
             share = 1 / (len(n_windows) * n_windows[group.dataset])
             parts += [
-                Part(target[rows], masked[rows], slots, retrieved, cue, share)
+                _OnTemplate(target[rows], masked[rows], slots, retrieved, cue, share)
                 for cue, rows in self._cues(group).items()
             ]
         return parts
 
-    def _cues(self, group: Group[Tensor]) -> dict[BranchName, Tensor | slice]:
+    def _cues(self, group: SubBatch[Tensor]) -> dict[BranchName, Tensor | slice]:
         """Which of the group's windows each process takes."""
         if not self.settings.random_cue:
             return {process: slice(None) for process in PROCESSES if process == group.process}
@@ -180,7 +180,7 @@ class BrainPro(Objective):
         return np.random.default_rng(_seeds(whole[0]).tolist()).permutation(len(TEMPLATE)).tolist()
 
     def _errors(
-        self, predictions: Sequence[Tensor], parts: Sequence[Part], progress: float
+        self, predictions: Sequence[Tensor], parts: Sequence[_OnTemplate], progress: float
     ) -> Tensor:
         """Each window's weighted squared error, as a mean over its channels and samples."""
         errors = []

@@ -6,15 +6,15 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.dsp.bands import bands_of
-from evenband.models.encoder import Settings
 from evenband.models.evenband import EvenbandEncoder
 from evenband.models.flattened import TOP_HERTZ, Flattened, n_cosines
 from evenband.models.kernels import Linear
 from evenband.objectives.bandwise import Bandwise, mean_over_bands
 from evenband.objectives.objective import Batch
 from evenband.objectives.reconstruction import random_mask
+from evenband.settings import Settings
 
 _EPSILON = 1e-3
 
@@ -58,7 +58,7 @@ class Evenband(Bandwise):
         self.mean.copy_(mean[..., None])
         self.std.copy_(std[..., None])
 
-    def target(self, group: Group[Tensor]) -> Tensor:
+    def target(self, group: SubBatch[Tensor]) -> Tensor:
         return (self.by_band(self.encoder.inputs(group.signal)) - self.mean) / (self.std + _EPSILON)
 
     def masks(self, batch: Batch) -> list[Tensor]:

@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from evenband.data.batches import Group
-from evenband.models.encoder import Encoder, Settings
+from evenband.data.batches import SubBatch
+from evenband.models.encoder import Encoder
+from evenband.settings import Settings
 
-Batch = Sequence[Group[Tensor]]
+Batch = Sequence[SubBatch[Tensor]]
 
 
 class Objective(nn.Module, ABC):

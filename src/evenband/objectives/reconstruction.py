@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from evenband.dsp.bands import Partition, bands_of
 from evenband.errors import EvenbandError
-from evenband.models.encoder import Settings
 from evenband.models.fame import FameEncoder
 from evenband.models.kernels import Linear
 from evenband.models.masked import MaskedEncoder
@@ -20,6 +19,7 @@ from evenband.models.spectra import band_masks, band_pass, log_band_power, n_sam
 from evenband.objectives.bandwise import Bandwise
 from evenband.objectives.objective import Batch
 from evenband.recordings.recording import SFREQ
+from evenband.settings import Settings
 
 _EPSILON = 1e-6
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evenband.errors import EvenbandError
 from evenband.recordings import folders
-from evenband.recordings.source import Channel, Source, number
+from evenband.recordings.source import Channel, RawSignal, number
 from evenband.recordings.tables import find_column, is_missing, read_text, read_text_table
 
 # The other kinds matter too: MEG files hold EEG, and only its sidecar shows that iEEG is not.
@@ -50,7 +50,7 @@ def sidecars(path: Path) -> dict[str, list[Path]]:
     return {suffix: paths for suffix, paths in found.items() if paths}
 
 
-def apply_sidecars(source: Source, path: Path) -> None:
+def apply_sidecars(source: RawSignal, path: Path) -> None:
     found = sidecars(path)
     settings = {}
     for sidecar in found.get("json", []):
@@ -96,7 +96,7 @@ def _rows(path: Path, *columns: str) -> list[dict[str, str]]:
     ]
 
 
-def _describe_channels(source: Source, sidecar: Path) -> None:
+def _describe_channels(source: RawSignal, sidecar: Path) -> None:
     rows = _rows(sidecar, "type", "units", "status", "low_cutoff", "high_cutoff")
     by_name = {row["name"].casefold(): row for row in rows}
     matched = [by_name.get(channel.name.strip().casefold()) for channel in source.channels]

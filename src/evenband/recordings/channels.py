@@ -27,7 +27,7 @@ _REASONS_SHOWN = 4
 
 
 @dataclass
-class Selection:
+class ChannelSelection:
     """The channels still in use, as indices into the file's, and why the others are not."""
 
     channels: Sequence[Channel]
@@ -86,10 +86,10 @@ class Selection:
         return positions
 
 
-def select_channels(channels: Sequence[Channel], options: ReadOptions) -> Selection:
+def select_channels(channels: Sequence[Channel], options: ReadOptions) -> ChannelSelection:
     """Decide from the header alone. What the samples show is dropped later."""
     names = canonical_names([channel.name for channel in channels])
-    selection = Selection(channels, names, kept=list(range(len(channels))))
+    selection = ChannelSelection(channels, names, kept=list(range(len(channels))))
     renamed = _rename(selection, options.rename)
     picked = _find(selection, options.pick or [])
     referenced = _find(selection, options.reference if isinstance(options.reference, list) else [])
@@ -166,7 +166,7 @@ def _key(name: str) -> str:
     return "-".join(electrodes_in(name)).casefold() or bare_name(name).casefold()
 
 
-def _find(selection: Selection, wanted: Sequence[str]) -> dict[str, list[int]]:
+def _find(selection: ChannelSelection, wanted: Sequence[str]) -> dict[str, list[int]]:
     """The channels that each name means: by the file's spelling, or else by any other."""
     own = [channel.name for channel in selection.channels]
     keys = [
@@ -179,7 +179,7 @@ def _find(selection: Selection, wanted: Sequence[str]) -> dict[str, list[int]]:
     }
 
 
-def _rename(selection: Selection, rename: dict[str, str]) -> set[int]:
+def _rename(selection: ChannelSelection, rename: dict[str, str]) -> set[int]:
     renamed = set()
     for old, found in _find(selection, list(rename)).items():
         for index in found:
@@ -197,7 +197,7 @@ def _usual_rate(channels: Sequence[Channel]) -> float:
     return max(counts, key=lambda sfreq: (counts[sfreq], sfreq), default=0.0)
 
 
-def _keep_one_rate(selection: Selection) -> None:
+def _keep_one_rate(selection: ChannelSelection) -> None:
     sfreq = _usual_rate([selection.channels[index] for index in selection.kept])
     check_rate(sfreq)
     for index in list(selection.kept):

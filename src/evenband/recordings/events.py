@@ -15,7 +15,7 @@ from evenband.recordings.options import ReadOptions
 from evenband.recordings.readers.edf import read_edf_annotations
 from evenband.recordings.readers.through_mne import annotation_events, first_sample_of_fif
 from evenband.recordings.recording import Event
-from evenband.recordings.source import Source, event_name, number
+from evenband.recordings.source import RawSignal, event_name, number
 
 # BrainVision keeps other programs' annotations as comments.
 _BAD_SPAN = re.compile(r"(?:Comment/)?(?:BAD(?![A-Za-z])|(?i:bad[_ ]))")
@@ -72,7 +72,7 @@ def event_file(path: Path, template: str | None) -> Path | None:
 
 
 def gather_events(
-    source: Source, path: Path | None, options: ReadOptions, sfreq: float
+    source: RawSignal, path: Path | None, options: ReadOptions, sfreq: float
 ) -> list[Event]:
     """All events in order of time, with bad spans and boundaries among them."""
     damage = [event for event in source.events if not is_occurrence(event)]
@@ -120,7 +120,7 @@ def _merged(first: list[Event], second: list[Event], tolerance: float) -> list[E
     return first + [event for event in second if not coincides(event, onsets[event.name])]
 
 
-def _trigger_events(source: Source) -> list[Event]:
+def _trigger_events(source: RawSignal) -> list[Event]:
     names = source.names
     lines = [i for i, c in enumerate(source.channels) if c.trigger or is_trigger(c.name)]
     lines = [i for i in lines if names[i] in _COMBINED_TRIGGERS][:1] or lines
@@ -132,7 +132,7 @@ def _trigger_events(source: Source) -> list[Event]:
     ]
 
 
-def _code_changes(source: Source, index: int) -> list[Event]:
+def _code_changes(source: RawSignal, index: int) -> list[Event]:
     """An event wherever a trigger channel takes a value other than its resting one."""
     channel = source.channels[index]
     starts, codes, position, previous = [], [], 0, np.inf

@@ -14,7 +14,7 @@ from evenband.recordings.readers.egi import read_egi
 from evenband.recordings.readers.gdf import read_gdf
 from evenband.recordings.readers.signal_table import is_signal_table, read_signal_table
 from evenband.recordings.readers.through_mne import read_with_mne
-from evenband.recordings.source import Source
+from evenband.recordings.source import RawSignal
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _FOLDER_FORMATS = (".mff", ".mefd", ".ds")
@@ -85,7 +85,7 @@ def companions(path: Path, options: ReadOptions | None = None) -> list[Path]:
     return sorted({file for file in found if file is not None})
 
 
-def open_file(path: Path, options: ReadOptions, cleanup: ExitStack) -> Source:
+def open_file(path: Path, options: ReadOptions, cleanup: ExitStack) -> RawSignal:
     """Open `path` with its format's reader. The source can be read until `cleanup` closes."""
     suffix = _suffix(path)
     if path.is_symlink() and not path.exists():

@@ -13,24 +13,23 @@ import numpy as np
 from evenband.dsp.filters import ZeroPhaseFilter
 from evenband.dsp.overlap import resample_and_filter
 from evenband.dsp.resample import resample
-from evenband.electrodes import Position
+from evenband.electrodes import Position, canonical_names
 from evenband.errors import EvenbandError
 from evenband.recordings import quality
 from evenband.recordings.bids import apply_sidecars
-from evenband.recordings.channels import Selection, own_eeg, select_channels
+from evenband.recordings.channels import ChannelSelection, own_eeg, select_channels
 from evenband.recordings.events import gather_events, is_occurrence
 from evenband.recordings.formats import open_file
 from evenband.recordings.options import ReadOptions
 from evenband.recordings.prepared import PreparedFile
 from evenband.recordings.readers.arrays import numbered_names
 from evenband.recordings.readers.through_mne import from_mne
-from evenband.recordings.recording import SFREQ, Recording, Stretch
+from evenband.recordings.recording import SFREQ, Recording, Segment
 from evenband.recordings.scan import Scan, scan, union
-from evenband.recordings.source import Channel, Source, check_size
-from evenband.recordings.timeline import SHORTEST_STRETCH_SECONDS, Piece, usable_pieces
+from evenband.recordings.source import Channel, RawSignal, check_size
+from evenband.recordings.timeline import SHORTEST_SEGMENT_SECONDS, usable_segments
 
-_MAINS = (50.0, 60.0)
-_VALUES_AT_ONCE = 2**21  # a larger stretch is streamed
+_VALUES_AT_ONCE = 2**21  # a larger segment is streamed
 _SECONDS_AT_ONCE = 30  # so is a longer one, as that is then quicker
 _MEDIAN_PROBES = 16
 
@@ -62,11 +61,11 @@ def preprocess(source: Path | Any, options: ReadOptions, destination: Path) -> R
             events = gather_events(opened, path, options, eeg.sfreq)
         found, fingerprint = _scan(opened, selection, fingerprinted)
         missing = union([found.missing[i] for i in selection.rows if i in found.missing])
-        pieces = usable_pieces(opened, eeg, events, found.padding, missing)
+        usable = usable_segments(opened, eeg, events, found.padding, missing)
         try:
             with destination.open("w+b") as file:
                 prepared = PreparedFile(file, len(selection.rows))
-                stretches = _write_filtered(opened, selection.rows, pieces, options, prepared)
+                segments = _write_filtered(opened, selection.rows, usable, options, prepared)
                 amplitude, loud = _check_and_finish(prepared, selection, options)
         except BaseException:
             if destination.is_file():
@@ -84,14 +83,15 @@ def preprocess(source: Path | Any, options: ReadOptions, destination: Path) -> R
             ),
             amplitude=amplitude,
             fingerprint=fingerprint,
-            stretches=stretches,
+            checksum=prepared.checksum.hexdigest(),
+            segments=segments,
             loud=loud,
             events=list(filter(is_occurrence, events)),
         )
 
 
 @contextmanager
-def _opened(given: Path | Any, options: ReadOptions) -> Iterator[tuple[Source, list[int]]]:
+def _opened(given: Path | Any, options: ReadOptions) -> Iterator[tuple[RawSignal, list[int]]]:
     """The source and the channels to fingerprint. Errors within are given the file's name."""
     name = given.name if isinstance(given, Path) else f"The {type(given).__name__} object"
     try:
@@ -128,7 +128,9 @@ def _reading() -> Iterator[None]:
         ) from error
 
 
-def _scan(source: Source, selection: Selection, fingerprinted: list[int]) -> tuple[Scan, str]:
+def _scan(
+    source: RawSignal, selection: ChannelSelection, fingerprinted: list[int]
+) -> tuple[Scan, str]:
     """Scan the samples and drop the channels that hold no signal."""
     eeg = source.channels[selection.kept[0]]
     if eeg.n_times == 0:
@@ -148,28 +150,22 @@ def _scan(source: Source, selection: Selection, fingerprinted: list[int]) -> tup
     return found, fingerprint
 
 
-def _filter(options: ReadOptions, line_freq: float | None = None) -> ZeroPhaseFilter:
-    mains = line_freq if options.line_freq is None else options.line_freq
-    notches = _MAINS if mains is None else [mains] if 2 < mains < SFREQ / 2 - 1 else []
-    return ZeroPhaseFilter(SFREQ, options.band, notches)
-
-
 def _clean(x: np.ndarray, sfreq: float, band_pass: ZeroPhaseFilter) -> np.ndarray:
     return band_pass(resample(x - quality.centres(x), sfreq, SFREQ))
 
 
 def _write_filtered(
-    source: Source,
+    source: RawSignal,
     rows: list[int],
-    pieces: Sequence[Piece],
+    usable: Sequence[Segment],
     options: ReadOptions,
     prepared: PreparedFile,
-) -> list[Stretch]:
+) -> list[Segment]:
     channels = [source.channels[index] for index in rows]
-    sfreq, band_pass = channels[0].sfreq, _filter(options, source.line_freq)
+    sfreq, band_pass = channels[0].sfreq, options.filter(source.line_freq)
     scales = quality.declared_scales(channels, options).astype(np.float32)[:, None]
-    stretches = []
-    for start, stop, onset in pieces:
+    segments = []
+    for start, stop, onset in usable:
         if stop - start <= min(_VALUES_AT_ONCE / len(rows), _SECONDS_AT_ONCE * sfreq):
             blocks = iter([_clean(source.read(rows, start, stop), sfreq, band_pass)])
         else:
@@ -179,12 +175,14 @@ def _write_filtered(
         for block in blocks:
             block *= scales
             prepared.append(block)
-        stretches.append(Stretch(first_row, prepared.n_rows, onset))
-    return stretches
+        segments.append(Segment(first_row, prepared.n_rows, onset))
+    return segments
 
 
-def _centred_blocks(source: Source, rows: list[int], start: int, stop: int) -> Iterator[np.ndarray]:
-    """A long stretch less its medians, which are taken from probes spread along it."""
+def _centred_blocks(
+    source: RawSignal, rows: list[int], start: int, stop: int
+) -> Iterator[np.ndarray]:
+    """A long segment less its medians, which are taken from probes spread along it."""
     blocks = source.blocks(rows, start, stop)
     first = next(blocks)
     if first.shape[1] == stop - start:
@@ -199,7 +197,7 @@ def _centred_blocks(source: Source, rows: list[int], start: int, stop: int) -> I
 
 
 def _check_and_finish(
-    prepared: PreparedFile, selection: Selection, options: ReadOptions
+    prepared: PreparedFile, selection: ChannelSelection, options: ReadOptions
 ) -> tuple[float, list[tuple[int, int]]]:
     """Settle the unit, drop bad channels and re-reference. Returns the amplitude and loud spans."""
     rows = np.array(selection.rows)
@@ -233,7 +231,9 @@ def _check_and_finish(
     return amplitude, quality.loud_spans(prepared, limit) if may_be_loud else []
 
 
-def _reference_columns(selection: Selection, rows: np.ndarray, options: ReadOptions) -> list[int]:
+def _reference_columns(
+    selection: ChannelSelection, rows: np.ndarray, options: ReadOptions
+) -> list[int]:
     reference = list(selection.kept) if options.reference == "average" else selection.reference
     if len(reference) == 1:
         selection.drop(reference, "it is the reference")
@@ -247,12 +247,18 @@ def _referenced(x: np.ndarray, columns: np.ndarray, reference: list[int]) -> np.
 
 
 def preprocess_array(
-    X: np.ndarray, sfreq: float, ch_names: Sequence[str] | None, options: ReadOptions
+    X: np.ndarray,
+    sfreq: float,
+    ch_names: Sequence[str] | None,
+    options: ReadOptions,
+    is_prepared: bool = False,
+    filters: bool = True,
 ) -> tuple[np.ndarray, list[str], list[Position | None]]:
     """Preprocess `(n_epochs, n_channels, n_times)` values, in µV unless `options.unit` is set.
 
     Returns the float32 epochs at 200 Hz, and their channels' names and positions. No epoch's
-    result depends on another's, so channels are dropped only by name.
+    result depends on another's, so channels are dropped only by name. If X `is_prepared`, its
+    channels were chosen already, and a reference that it lacks has been taken and dropped.
     """
     X = np.asarray(X)
     if X.ndim != 3 or X.size == 0 or X.dtype.kind not in "fiu":
@@ -263,16 +269,23 @@ def preprocess_array(
     names = numbered_names(X.shape[1]) if ch_names is None else list(ch_names)
     if len(names) != X.shape[1]:
         raise EvenbandError(f"X has {X.shape[1]} channels but {len(names)} names. Name each one.")
-    selection = select_channels([Channel(name, sfreq, X.shape[2]) for name in names], options)
-    if X.shape[2] < SHORTEST_STRETCH_SECONDS * sfreq:
+    if (
+        is_prepared
+        and isinstance(options.reference, list)
+        and not set(canonical_names(options.reference)) <= set(canonical_names(names))
+    ):
+        options = options.model_copy(update={"reference": None})
+    described = [Channel(name, sfreq, X.shape[2], known_eeg=is_prepared) for name in names]
+    selection = select_channels(described, options)
+    if X.shape[2] < SHORTEST_SEGMENT_SECONDS * sfreq:
         raise EvenbandError(
-            f"X has epochs of {X.shape[2]} samples, under {SHORTEST_STRETCH_SECONDS} s. "
+            f"X has epochs of {X.shape[2]} samples, under {SHORTEST_SEGMENT_SECONDS} s. "
             "Check that time is its last axis."
         )
     selection.settle_duplicates()
     rows = np.array(selection.rows)
     channels = [selection.channels[index] for index in rows]
-    band_pass, step = _filter(options), max(1, _VALUES_AT_ONCE // X[0].size)
+    band_pass, step = options.filter(), max(1, _VALUES_AT_ONCE // X[0].size)
     parts = []
     for first in range(0, len(X), step):
         some = X[first : first + step].take(rows, axis=1)
@@ -282,7 +295,8 @@ def preprocess_array(
                 f"X has a NaN or infinite value in epoch {first + epoch}, channel "
                 f"{names[rows[row]]}. Leave out that epoch or channel."
             )
-        parts.append(_clean(some.astype(np.float32), sfreq, band_pass))
+        some = some.astype(np.float32, copy=False)
+        parts.append(_clean(some, sfreq, band_pass) if filters else some)
     cleaned = np.concatenate(parts)
 
     epochs, times = np.divmod(quality.sample_rows(len(X) * cleaned.shape[2]), cleaned.shape[2])

@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 SFREQ = 200.0
 """Every prepared signal has this rate, in Hz, and is in microvolts."""
 
 
-class Stretch(NamedTuple):
-    """Continuous signal: rows `start:stop` of the prepared array, from `onset` s in the source."""
+class Segment(NamedTuple):
+    """Continuous signal: samples `start:stop` of an array, from `onset` s in the source."""
 
     start: int
     stop: int
@@ -25,7 +25,7 @@ class Event(NamedTuple):
 
 
 class Recording(BaseModel):
-    """Describes a prepared `(n_times, n_channels)` float32 array, its stretches end to end."""
+    """Describes a prepared `(n_times, n_channels)` float32 array, its segments end to end."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -38,6 +38,8 @@ class Recording(BaseModel):
     bandwidth: float  # usable, in Hz
     amplitude: float  # typical, in µV
     fingerprint: str  # of the decoded samples, whatever the read options
-    stretches: list[Stretch]  # padding, gaps, non-finite samples and BAD_ spans are in none
+    checksum: str | None = None  # of the prepared samples; a corpus of format 1 has none
+    # Padding, gaps, non-finite samples and spans marked bad are in no segment.
+    segments: list[Segment] = Field(validation_alias=AliasChoices("segments", "stretches"))
     loud: list[tuple[int, int]]  # rows `start:stop` where a kept channel is over `reject`
     events: list[Event]

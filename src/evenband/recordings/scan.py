@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenband.recordings.source import Source
+from evenband.recordings.source import RawSignal
 
 PADDING_SECONDS = 0.25
 _LARGEST_SAMPLE = 1e15  # beyond this it is a code for a missing value, and would overflow
@@ -24,7 +24,7 @@ class Scan:
     fingerprint: str
 
 
-def scan(source: Source, channels: Sequence[int], fingerprinted: Sequence[int] = ()) -> Scan:
+def scan(source: RawSignal, channels: Sequence[int], fingerprinted: Sequence[int] = ()) -> Scan:
     """Scan `channels`, which share a rate, and fingerprint those among them that are asked for."""
     first = source.channels[channels[0]]
     shortest = max(2, math.ceil(PADDING_SECONDS * first.sfreq - 1e-9))

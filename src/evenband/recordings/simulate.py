@@ -15,7 +15,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from evenband.electrodes.positions import standard_position
 from evenband.errors import EvenbandError
 from evenband.progress import progress
-from evenband.storage import atomic, claim_folder, write_text
+from evenband.storage import atomic, write_text
+from evenband.storage.folder import OutputFolder
 
 # Any leading part of this list covers the head about evenly.
 _ELECTRODES = """
@@ -82,13 +83,17 @@ def write_cohort(cohort: Cohort, folder: Path, overwrite: bool) -> Path:
         for label in _CLASS_MICROVOLTS
     }
     try:
-        claim_folder(folder, cohort.model_dump(), [TASK_FILE, _RECORDINGS], overwrite)
-        with progress("Simulating", len(files)) as advance:
-            for (subject, label), name in files.items():
-                if not (folder / name).exists():
-                    _write_recording(cohort, subject, label, folder / name)
-                advance()
-        write_text(folder / TASK_FILE, _TASK)
+        with OutputFolder.open(
+            folder, cohort.model_dump(), [TASK_FILE, _RECORDINGS], overwrite
+        ) as output:
+            with progress("Simulating", len(files)) as advance:
+                for (subject, label), name in files.items():
+                    if not output.has(name):
+                        with output.writing(name):
+                            _write_recording(cohort, subject, label, folder / name)
+                    advance()
+            if not (folder / TASK_FILE).exists():  # it may have been edited since
+                output.write(TASK_FILE, write_text, _TASK)
     except OSError as error:
         raise EvenbandError(
             f"Cannot write to {folder}: {error.strerror}. Choose another --out."

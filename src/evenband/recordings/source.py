@@ -39,7 +39,7 @@ class Channel:
     position: Position | None = None
 
 
-class Segment(NamedTuple):
+class ClockMark(NamedTuple):
     """The samples from `stored` seconds into the file on were recorded from `onset` seconds on."""
 
     stored: float
@@ -47,10 +47,10 @@ class Segment(NamedTuple):
 
 
 @dataclass
-class Source:
+class RawSignal:
     channels: list[Channel]
     read: Read
-    segments: list[Segment] = field(default_factory=lambda: [Segment(0.0, 0.0)])
+    clock_marks: list[ClockMark] = field(default_factory=lambda: [ClockMark(0.0, 0.0)])
     events: list[Event] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     line_freq: float | None = None
@@ -68,13 +68,13 @@ class Source:
 
     def held_event(self, start: int, stop: int, sfreq: float, name: str) -> Event:
         """The event for a code that is held over samples `start:stop`."""
-        at = bisect_right(self.segments, (start + 0.5) / sfreq, key=lambda s: s.stored) - 1
-        onset = self.segments[at].onset + start / sfreq - self.segments[at].stored
+        at = bisect_right(self.clock_marks, (start + 0.5) / sfreq, key=lambda s: s.stored) - 1
+        onset = self.clock_marks[at].onset + start / sfreq - self.clock_marks[at].stored
         return Event(float(onset), float(stop - start) / sfreq if stop - start > 1 else 0.0, name)
 
     def duration(self, channel: Channel) -> float:
         """Seconds from the first sample to the last, gaps included."""
-        stored, onset = self.segments[-1]
+        stored, onset = self.clock_marks[-1]
         return onset + channel.n_times / channel.sfreq - stored
 
 

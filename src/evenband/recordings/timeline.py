@@ -1,39 +1,30 @@
-"""Cutting a recording into the stretches that are continuous, finite and not marked bad."""
+"""Cutting a recording into the segments that are continuous, finite and not marked bad."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from evenband.errors import EvenbandError
 from evenband.recordings.events import is_bad_span, is_boundary
-from evenband.recordings.recording import Event
+from evenband.recordings.recording import Event, Segment
 from evenband.recordings.scan import union
-from evenband.recordings.source import Channel, Source
+from evenband.recordings.source import Channel, RawSignal
 
-SHORTEST_STRETCH_SECONDS = 0.1
-
-
-class Piece(NamedTuple):
-    """Stored samples `start:stop`, recorded from `onset` seconds on."""
-
-    start: int
-    stop: int
-    onset: float
+SHORTEST_SEGMENT_SECONDS = 0.1
 
 
-def usable_pieces(
-    source: Source,
+def usable_segments(
+    source: RawSignal,
     channel: Channel,
     events: Sequence[Event],
     padding: np.ndarray,
     missing: np.ndarray,
-) -> list[Piece]:
+) -> list[Segment]:
     """What lies between the gaps. The source's notes tell what was left out."""
     sfreq, n_times = channel.sfreq, channel.n_times
-    starts = np.array([round(segment.stored * sfreq) for segment in source.segments])
+    starts = np.array([round(mark.stored * sfreq) for mark in source.clock_marks])
     stops = np.append(starts[1:], n_times)
-    onsets = np.array([segment.onset for segment in source.segments])
+    onsets = np.array([mark.onset for mark in source.clock_marks])
     if np.any(onsets[1:] < (onsets + (stops - starts - 1.5) / sfreq)[:-1]):
         raise EvenbandError("its records overlap in time. It is damaged; export it again.")
 
@@ -49,7 +40,7 @@ def usable_pieces(
         *(sample_at(e.onset + 0.25 / sfreq) for e in events if is_boundary(e)),
     }
     if inner := cuts - {0, n_times}:
-        source.notes.append(f"split into {len(inner) + 1} pieces at gaps, boundaries or epochs")
+        source.notes.append(f"split into {len(inner) + 1} segments at gaps, boundaries or epochs")
     left_out = {"padding": padding, "missing values": missing, "spans marked bad": bad}
     losses = [
         f"{np.diff(spans).sum() / sfreq:.3g} s of {what}"
@@ -60,13 +51,13 @@ def usable_pieces(
 
     edges = np.array([[cut, cut] for cut in (*cuts, n_times)])
     between = union([*left_out.values(), edges]).ravel()[1:-1].reshape(-1, 2)
-    between = between[np.diff(between)[:, 0] >= SHORTEST_STRETCH_SECONDS * sfreq]
+    between = between[np.diff(between)[:, 0] >= SHORTEST_SEGMENT_SECONDS * sfreq]
     if len(between) == 0:
         after = f" after leaving out {' and '.join(losses)}" if losses else ""
         raise EvenbandError(
-            f"too short: none of its {n_times / sfreq:.3g} s is {SHORTEST_STRETCH_SECONDS} s of "
+            f"too short: none of its {n_times / sfreq:.3g} s is {SHORTEST_SEGMENT_SECONDS} s of "
             f"continuous signal{after}. Leave it out, or export it again."
         )
-    segment = np.searchsorted(starts, between[:, 0], "right") - 1
-    piece_onsets = onsets[segment] + (between[:, 0] - starts[segment]) / sfreq
-    return list(map(Piece, *between.T.tolist(), piece_onsets.tolist()))
+    mark = np.searchsorted(starts, between[:, 0], "right") - 1
+    segment_onsets = onsets[mark] + (between[:, 0] - starts[mark]) / sfreq
+    return list(map(Segment, *between.T.tolist(), segment_onsets.tolist()))

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from evenband.data.names import listed
 from evenband.report import audit, branches, data, pretraining, provenance, scores
 from evenband.report.page import Section, render
 from evenband.storage import read_json, write_text
+from evenband.text import listed
 
 REPORT = "report.html"
 

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from evenband.data.names import counted, listed
 from evenband.report import audit_plots
 from evenband.report.audit_plots import BANDS, TARGETS, Audited, Entry
 from evenband.report.page import (
     Block,
     Bullets,
     Cell,
-    Group,
     Paragraph,
     Section,
+    Subsection,
     Table,
     number,
     span,
 )
 from evenband.report.verdict import OVERLAP_MARK
 from evenband.storage import read_json
+from evenband.text import counted, listed
 
 _MOST_IN_SUMMARY = 3
 _READOUTS = {
@@ -71,7 +71,7 @@ def sections(folder: Path) -> list[Section]:
     table = Table(["Model", "Waveform", "Power"], verdicts)
     blocks: list[Block] = [
         Paragraph(_method(content["sample"])),
-        table if len(verdicts) <= 6 else Group("Each verdict in words", [table], folded=True),
+        table if len(verdicts) <= 6 else Subsection("Each verdict in words", [table], folded=True),
         *comparison(entries, content["sample"]["ci_over"]),
     ]
     flattered = listed(dict.fromkeys(entry["model"] for entry in entries if entry["overlap"]))
@@ -95,12 +95,12 @@ def comparison(entries: Sequence[Entry], ci_over: str = "group") -> list[Block]:
                 *(_metrics(alike, target, ci_over) for target in TARGETS),
                 *audit_plots.sweeps(alike),
             ]
-            blocks.append(Group(title, parts))
-    blocks.append(Group("How to read these figures", [Bullets(_HOW_TO_READ)]))
+            blocks.append(Subsection(title, parts))
+    blocks.append(Subsection("How to read these figures", [Bullets(_HOW_TO_READ)]))
     blocks += audit_plots.distances(everyone)
     blocks += audit_plots.reconstructions(everyone)
     blocks += audit_plots.pretraining(everyone)
-    blocks.append(Group("Every band as figures", _by_band(everyone), folded=True))
+    blocks.append(Subsection("Every band as figures", _by_band(everyone), folded=True))
     remarks = [
         f"{entry['model']}: {remark}" for entry in entries for remark in entry["remarks"]
     ] + [
@@ -108,7 +108,7 @@ def comparison(entries: Sequence[Entry], ci_over: str = "group") -> list[Block]:
         for entry in entries
         if entry["out_of_band"]
     ]
-    return blocks + [Group("Remarks", [Bullets(list(dict.fromkeys(remarks)))])] * bool(remarks)
+    return blocks + [Subsection("Remarks", [Bullets(list(dict.fromkeys(remarks)))])] * bool(remarks)
 
 
 def _summary(entries: Sequence[Entry]) -> list[str]:

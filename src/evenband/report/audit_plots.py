@@ -9,7 +9,7 @@ import numpy as np
 
 from evenband.bias.settings import BANDS, TARGETS
 from evenband.recordings.recording import SFREQ
-from evenband.report.page import COLOURS, INK, Block, Group, colours, label, plot
+from evenband.report.page import COLOURS, INK, Block, Subsection, colours, label, plot
 from evenband.report.pretraining import example_group as predicted_against_true
 from evenband.report.verdict import OVERLAP_MARK
 
@@ -80,7 +80,7 @@ def distances(everyone: Sequence[Audited]) -> list[Block]:
         f"the twin's. {_shading(shown)}"
     )
     title = "Which bands shape the embedding"
-    return [Group(title, [plot(draw, caption, _height(shown))])] if shown else []
+    return [Subsection(title, [plot(draw, caption, _height(shown))])] if shown else []
 
 
 def sweeps(alike: Sequence[Audited]) -> list[Block]:
@@ -135,7 +135,7 @@ def reconstructions(everyone: Sequence[Audited]) -> list[Block]:
         "decoded from the model's features. Each row has its own scale. A flat orange line means "
         "that the band is lost."
     )
-    return [Group("What is decoded", [plot(draw, caption, 4.6)])] if shown else []
+    return [Subsection("What is decoded", [plot(draw, caption, 4.6)])] if shown else []
 
 
 def pretraining(everyone: Sequence[Audited]) -> list[Block]:
@@ -164,12 +164,12 @@ def pretraining(everyone: Sequence[Audited]) -> list[Block]:
         "evenly; one that stays near 1 is not being learned."
     )
     examples = [
-        Group(name, predicted_against_true(runs[0]["example"]).blocks)
+        Subsection(name, predicted_against_true(runs[0]["example"]).blocks)
         for name, runs in trained[:_MOST_COLUMNS]
         if runs[0]["example"]
     ]
-    own = Group("What each model's own head reconstructs", examples, folded=len(trained) > 2)
-    return [Group("What pretraining learned", [plot(draw, caption, 3 * n_rows)]), own]
+    own = Subsection("What each model's own head reconstructs", examples, folded=len(trained) > 2)
+    return [Subsection("What pretraining learned", [plot(draw, caption, 3 * n_rows)]), own]
 
 
 def _loss_curves(axes: "Axes", curves: Sequence[Entry]) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from evenband.data.names import listed
 from evenband.report.page import (
     COLOURS,
     FAINT,
@@ -15,14 +14,15 @@ from evenband.report.page import (
     WIDTH,
     Block,
     Cell,
-    Group,
     Paragraph,
     Section,
+    Subsection,
     Table,
     number,
     plot,
 )
 from evenband.storage import read_json
+from evenband.text import listed
 
 Json = Mapping[str, Any]
 
@@ -44,9 +44,9 @@ def sections(folder: Path) -> list[Section]:
     trained = [branch for branch in found["branches"] if branch["slots"]]
     blocks: list[Block] = [
         _exposure(found),
-        Group("Spatial filters", _filters(scalp, trained)),
-        Group("Channels kept", _coverage(scalp, found["datasets"])),
-        Group("What the frozen branches tell apart", _probes(found["probes"])),
+        Subsection("Spatial filters", _filters(scalp, trained)),
+        Subsection("Channels kept", _coverage(scalp, found["datasets"])),
+        Subsection("What the frozen branches tell apart", _probes(found["probes"])),
     ]
     idle = [branch["name"] for branch in found["branches"] if not branch["slots"]]
     summary = f"BrainPro's trained branches: {', '.join(branch['name'] for branch in trained)}."
@@ -204,7 +204,7 @@ def _filters(scalp: _Scalp, branches: Sequence[Json]) -> list[Block]:
     )
     return [
         plot(overview, caption, 0.7 + 1.45 * len(branches)),
-        Group(
+        Subsection(
             "Every filter",
             [plot(everything, "In order, coloured as above. Grey: no trained channel.", height)],
             True,

@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evenband.data.names import counted, listed
 from evenband.report.page import (
     COLOURS,
     MUTED,
     Block,
     Bullets,
-    Group,
     Section,
+    Subsection,
     Table,
     colours,
     label,
     plot,
 )
+from evenband.text import counted, listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +43,7 @@ def left_out(datasets: Sequence[Dataset]) -> Section:
     blocks: list[Block] = []
     for dataset in datasets:
         if found := _problems(dataset):
-            blocks += found if len(datasets) == 1 else [Group(dataset["name"], found)]
+            blocks += found if len(datasets) == 1 else [Subsection(dataset["name"], found)]
     return Section("Left out, and why", blocks)
 
 
@@ -204,7 +204,7 @@ def _problems(dataset: Dataset) -> list[Block]:
         ),
     }
     blocks: list[Block] = [
-        Group(title, [_first_rows(header, rows)])
+        Subsection(title, [_first_rows(header, rows)])
         for title, (header, rows) in tables.items()
         if rows
     ]
@@ -216,7 +216,7 @@ def _problems(dataset: Dataset) -> list[Block]:
         if dataset[key]:
             notes.append(f"{what}: {listed(dataset[key], 20)}.")
     if notes:
-        blocks.append(Group("Notes", [Bullets(notes)], folded=len(notes) > 12))
+        blocks.append(Subsection("Notes", [Bullets(notes)], folded=len(notes) > 12))
     return blocks
 
 

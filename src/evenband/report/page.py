@@ -100,17 +100,17 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Group:
+class Subsection:
     """Blocks under a subheading: open, `folded` until clicked, or `side_by_side`."""
 
     title: str
     blocks: Sequence["Block"]
     folded: bool = False
     side_by_side: bool = False
-    kind: ClassVar[str] = "group"
+    kind: ClassVar[str] = "subsection"
 
 
-Block = Paragraph | Bullets | Table | Plot | Group
+Block = Paragraph | Bullets | Table | Plot | Subsection
 
 
 @dataclass(frozen=True)

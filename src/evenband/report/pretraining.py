@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from evenband.data.names import counted
 from evenband.report.data import duration
 from evenband.report.page import (
     COLOURS,
     FAINT,
     INK,
     Block,
-    Group,
     Paragraph,
     Section,
+    Subsection,
     Table,
     colours,
     label,
@@ -25,6 +24,7 @@ from evenband.report.page import (
     number,
     plot,
 )
+from evenband.text import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -132,7 +132,7 @@ def _losses(curves: Curves) -> list[Block]:
         for name in ["loss", *parts]
     ]
     header = ["", "Training, first", "Training, last", "Held out, first", "Held out, last"]
-    return [*blocks, Group("The losses as figures", [Table(header, rows)], folded=True)]
+    return [*blocks, Subsection("The losses as figures", [Table(header, rows)], folded=True)]
 
 
 def _draw_parts(axes: "Axes", curves: Curves, names: list[str]) -> None:
@@ -161,7 +161,7 @@ def _title(name: str) -> str:
     return f"{name.removeprefix(_BAND)} Hz" if name.startswith(_BAND) else name.replace("_", " ")
 
 
-def example_group(example: Mapping[str, Any]) -> Group:
+def example_group(example: Mapping[str, Any]) -> Subsection:
     bands, masked, seconds = example["bands"], example["masked"], example["seconds"]
     shown = np.unique(np.linspace(0, len(bands) - 1, _MOST_TRACES).round().astype(int))
     n_frames = len(example["true"][0])
@@ -188,4 +188,6 @@ def example_group(example: Mapping[str, Any]) -> Group:
         f"Channel {example['channel']} of one window, in {example['unit']}. Shaded stretches were "
         f"hidden from the model, which had to infer them from the rest.{some}"
     )
-    return Group("Predicted against true activity", [plot(draw, caption, 0.9 + 0.55 * len(shown))])
+    return Subsection(
+        "Predicted against true activity", [plot(draw, caption, 0.9 + 0.55 * len(shown))]
+    )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from evenband.report.page import Block, Group, Section, Table
+from evenband.report.page import Block, Section, Subsection, Table
 
 
 def section(
@@ -31,7 +31,7 @@ def section(
     }
     blocks: list[Block] = [Table([], rows)] if rows else []
     blocks += [
-        Group(title, [Table([], list(_flat(table)))], folded=True)
+        Subsection(title, [Table([], list(_flat(table)))], folded=True)
         for title, table in tables.items()
         if table
     ]

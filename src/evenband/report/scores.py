@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evenband.data.names import counted, listed, natural_key
+from evenband.data.names import natural_key
 from evenband.report import verdict
 from evenband.report.page import (
     COLOURS,
@@ -14,9 +14,9 @@ from evenband.report.page import (
     Block,
     Bullets,
     Cell,
-    Group,
     Paragraph,
     Section,
+    Subsection,
     Table,
     label,
     number,
@@ -24,6 +24,7 @@ from evenband.report.page import (
     span,
 )
 from evenband.report.verdict import Result, marked
+from evenband.text import counted, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +60,9 @@ def sections(content: Mapping[str, Any], is_decoder: bool = False) -> list[Secti
         *_per_person(models),
     ]
     if remarks := [f"{r['model']}: {text}" for r in models for text in r["remarks"]]:
-        blocks.append(Group("Remarks", [Bullets(remarks)], folded=len(remarks) > _MOST_OPEN_ROWS))
+        blocks.append(
+            Subsection("Remarks", [Bullets(remarks)], folded=len(remarks) > _MOST_OPEN_ROWS)
+        )
     blocks += [*_differences(content), *_seeds(content, models), *_folds(content, models)]
     warnings = verdict.overlap_warning([r["model"] for r in models if r["overlap"]])
     return [
@@ -155,7 +158,7 @@ def _per_person(models: Sequence[Result]) -> list[Block]:
     ]
     header = ["Model", *(METRICS[metric] for metric in shown), "Balanced accuracy, 95% interval"]
     caption = "Each person has one class, so their windows' probabilities are averaged into one."
-    return [Group("One prediction a person", [Table(header, rows, caption)])] if rows else []
+    return [Subsection("One prediction a person", [Table(header, rows, caption)])] if rows else []
 
 
 def _differences(content: Mapping[str, Any]) -> list[Block]:
@@ -173,7 +176,7 @@ def _differences(content: Mapping[str, Any]) -> list[Block]:
         "The intervals are not corrected for the number of pairs."
     )
     table = Table(["Model", "Against", "Difference", "95% interval"], rows, caption)
-    return [Group("Paired differences", [table], folded=True)] if rows else []
+    return [Subsection("Paired differences", [table], folded=True)] if rows else []
 
 
 def _seeds(content: Mapping[str, Any], models: Sequence[Result]) -> list[Block]:
@@ -183,7 +186,7 @@ def _seeds(content: Mapping[str, Any], models: Sequence[Result]) -> list[Block]:
         if "per_seed" in result
     ]
     table = Table(["Model", *(f"Seed {seed}" for seed in content["seeds"])], rows)
-    return [Group("Balanced accuracy by seed", [table], folded=True)] if rows else []
+    return [Subsection("Balanced accuracy by seed", [table], folded=True)] if rows else []
 
 
 def _folds(content: Mapping[str, Any], models: Sequence[Result]) -> list[Block]:
@@ -206,8 +209,8 @@ def _folds(content: Mapping[str, Any], models: Sequence[Result]) -> list[Block]:
     ]
     chose = Table(["Model", "Seed", "Fold", "Chosen"], choices, "Chosen without the test group.")
     return [
-        Group("Who was in each fold", [Table(header, groups)], folded=True),
-        Group("What each fold chose", [chose], folded=True),
+        Subsection("Who was in each fold", [Table(header, groups)], folded=True),
+        Subsection("What each fold chose", [chose], folded=True),
     ]
 
 
@@ -231,12 +234,12 @@ def _confusions(models: Sequence[Result], classes: Sequence[str]) -> list[Block]
         cells = [[Cell(f"{100 * share:.0f}", shade=share) for share in row] for row in shares]
         body: list[list[str | Cell]] = [[name, *row] for name, row in zip(rows, cells, strict=True)]
         folded = numbered and bool(tables)
-        tables.append(Group(label(marked(result)), [Table(["", *columns], body)], folded))
+        tables.append(Subsection(label(marked(result)), [Table(["", *columns], body)], folded))
     explanation = Paragraph(
         "Each row is a true class, and shows the percentage of its windows that went to each "
         "predicted class. The diagonal is that class's recall."
     )
-    return [explanation, Group("", tables, side_by_side=not numbered)]
+    return [explanation, Subsection("", tables, side_by_side=not numbered)]
 
 
 def _per_group(models: Sequence[Result], level: float) -> Section:
@@ -264,6 +267,6 @@ def _per_group(models: Sequence[Result], level: float) -> Section:
     table = Table([unit.capitalize(), *map(marked, models)], rows)
     blocks: list[Block] = [
         plot(draw, f"{each}, and the black line is the median.", 0.9 + 0.36 * len(models)),
-        Group(f"The score of each {unit}", [table], folded=True),
+        Subsection(f"The score of each {unit}", [table], folded=True),
     ]
     return Section(f"By {unit}", blocks)

@@ -5,17 +5,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from evenband.data.names import counted, listed
 from evenband.evaluation.predictions import write_table
 from evenband.report import REPORT, audit, formats, provenance, suite_plots, suite_tables
 from evenband.report.data import is_simulated, simulation_warning
 from evenband.report.page import (
     Block,
     Bullets,
-    Group,
     Paragraph,
     Plot,
     Section,
+    Subsection,
     Table,
     number,
     render,
@@ -25,6 +24,7 @@ from evenband.report.scores import METRICS
 from evenband.report.suite_tables import Record, Sheet, excludes_zero
 from evenband.report.verdict import overlap_warning
 from evenband.storage import write_text
+from evenband.text import counted, listed
 
 _TABLES = ("scores", "metrics", "differences", "sweeps", "costs", "bias", "correlations")
 _EXPORTS = (
@@ -53,13 +53,15 @@ def write_suite_report(folder: Path, content: Record) -> None:
         scores = [
             *table("scores", suite_tables.scores(content)),
             suite_plots.scores(content),
-            Group("Every metric", table("metrics", suite_tables.metrics(content)), folded=True),
+            Subsection(
+                "Every metric", table("metrics", suite_tables.metrics(content)), folded=True
+            ),
             *_remarks(content),
         ]
         sections.append(Section("Scores", scores))
     if differences := table("differences", suite_tables.differences(content)):
         if len(content["comparisons"]) * len(content["tasks"]) > _MOST_OPEN_ROWS:
-            differences = [Group("The differences as figures", differences, folded=True)]
+            differences = [Subsection("The differences as figures", differences, folded=True)]
         sections.append(Section("Task by task", [suite_plots.differences(content), *differences]))
     bias = table("bias", suite_tables.bias(content, content["bias"]))
     for sweep in content["sweeps"]:
@@ -67,7 +69,7 @@ def write_suite_report(folder: Path, content: Record) -> None:
         blocks += table("sweeps", suite_tables.sweep(content, sweep))
         blocks += [suite_plots.bias_curves(content, sweep, *p) for p in _places(sweep["bias"])]
         if figures := table("bias", suite_tables.bias(content, sweep["bias"], sweep)):
-            blocks.append(Group("The bias as figures", figures, folded=True))
+            blocks.append(Subsection("The bias as figures", figures, folded=True))
         sections.append(Section(sweep["title"], blocks))
     if correlations := table("correlations", suite_tables.correlations(content)):
         sections.append(Section("Bias and score", _correlations(content, correlations)))
@@ -154,7 +156,7 @@ def _remarks(content: Record) -> list[Block]:
         for result in content["results"]
         for text in result["remarks"]
     ]
-    return [Group("Remarks", [Bullets(remarks)], folded=True)] if remarks else []
+    return [Subsection("Remarks", [Bullets(remarks)], folded=True)] if remarks else []
 
 
 def _places(rows: Sequence[Record]) -> list[tuple[str, str]]:
@@ -181,8 +183,8 @@ def _audits(content: Record, table: list[Block]) -> list[Block]:
     blocks: list[Block] = []
     for task in content["tasks"]:
         if entries := [entry for entry in content["audits"] if entry["task"] == task["name"]]:
-            blocks.append(Group(task["name"], audit.comparison(entries), folded=bool(blocks)))
-    return [*blocks, Group("All tasks in one table", table, folded=True)] if table else []
+            blocks.append(Subsection(task["name"], audit.comparison(entries), folded=bool(blocks)))
+    return [*blocks, Subsection("All tasks in one table", table, folded=True)] if table else []
 
 
 def _tasks(content: Record) -> Table:
@@ -215,5 +217,5 @@ def _plots(blocks: Sequence[Block]) -> Iterator[Plot]:
     for block in blocks:
         if isinstance(block, Plot):
             yield block
-        elif isinstance(block, Group):
+        elif isinstance(block, Subsection):
             yield from _plots(block.blocks)

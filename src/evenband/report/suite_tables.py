@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from evenband.data.names import listed
 from evenband.report.page import Cell, Table, number, span
 from evenband.report.scores import METRICS, mean_and_sd
 from evenband.report.verdict import OVERLAP_MARK, marked
+from evenband.text import listed
 
 Record = Mapping[str, Any]
 Row = list[str | Cell]

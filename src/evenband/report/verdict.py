@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from evenband.data.names import counted, listed
 from evenband.report.page import number, span
+from evenband.text import counted, listed
 
 Result = Mapping[str, Any]
 

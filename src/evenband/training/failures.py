@@ -52,7 +52,7 @@ def obey(number: int) -> NoReturn:
 def check_memory(n_parameters: int, runtime: Runtime, sharded: bool) -> None:
     """Refuse a model that no batch size can fit. On a CPU the system would kill it unexplained."""
     device = runtime.device
-    needed = _BYTES_PER_PARAMETER * n_parameters / (runtime.team.size if sharded else 1)
+    needed = _BYTES_PER_PARAMETER * n_parameters / (runtime.processes.size if sharded else 1)
     if device.type == "cuda":
         present = torch.cuda.get_device_properties(device).total_memory
     elif hasattr(os, "sysconf"):

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.data.tiles import Tiles
 from evenband.objectives.objective import Objective
+from evenband.training.processes import MicroBatch
 from evenband.training.runtime import Runtime
-from evenband.training.team import Part
 
 Order = TypeVar("Order")
 Result = TypeVar("Result")
@@ -23,11 +23,11 @@ Result = TypeVar("Result")
 _STEPS_AHEAD = 4
 
 
-class Piece(NamedTuple):
+class PretrainingBatch(NamedTuple):
     """A micro-batch in the host's memory, with the outline of the batch that it is a part of."""
 
-    batch: list[Group[Tensor]]
-    whole: list[Group[Tensor]] | None
+    batch: list[SubBatch[Tensor]]
+    whole: list[SubBatch[Tensor]] | None
     progress: float
 
     def losses(self, objective: Objective, runtime: Runtime) -> dict[str, Tensor]:
@@ -45,17 +45,20 @@ def read_parts(
     progress: float,
     n_parts: int,
     runtime: Runtime,
-) -> list[Part[Piece]]:
+) -> list[MicroBatch[PretrainingBatch]]:
     """This process's parts of the batch `numbers`. A window's seed does not depend on its part."""
 
-    def staged(groups: list[Group[np.ndarray]]) -> list[Group[Tensor]]:
+    def staged(groups: list[SubBatch[np.ndarray]]) -> list[SubBatch[Tensor]]:
         return [group.converted(runtime.staged) for group in groups]
 
     seeds = np.random.default_rng(entropy).integers(2**32, size=len(numbers))
-    whole = staged(tiles.outline(numbers, seeds)) if n_parts * runtime.team.size > 1 else None
-    parts = runtime.team.divide(np.arange(len(numbers)), tiles.n_channels(numbers), n_parts)
+    whole = staged(tiles.outline(numbers, seeds)) if n_parts * runtime.processes.size > 1 else None
+    parts = runtime.processes.divide(np.arange(len(numbers)), tiles.n_channels(numbers), n_parts)
     return [
-        Part(Piece(staged(tiles.batch(numbers[places], seeds[places])), whole, progress), counts)
+        MicroBatch(
+            PretrainingBatch(staged(tiles.batch(numbers[places], seeds[places])), whole, progress),
+            counts,
+        )
         for places, counts in parts
     ]
 

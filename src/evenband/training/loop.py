@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from evenband.errors import EvenbandError
 from evenband.training.failures import explaining_failures
+from evenband.training.processes import MicroBatch
 from evenband.training.runtime import Runtime
 from evenband.training.scaling import Replica, deterministic, gathered, is_sharded, tune
 from evenband.training.schedule import Schedule
-from evenband.training.team import Part
 
 Losses = dict[str, Tensor]
 
@@ -41,7 +41,7 @@ def train(
     steps: range,
     runtime: Runtime,
     seed: int,
-    parts_at: Callable[[int], Sequence[Part[Any]]] | None = None,
+    parts_at: Callable[[int], Sequence[MicroBatch[Any]]] | None = None,
 ) -> Iterator[dict[str, float]]:
     """Take `steps`, minimising `losses_of(...)["loss"]`, and yield a record after each.
 
@@ -51,29 +51,29 @@ def train(
     resume at any step.
     """
     runtime = runtime if parts_at else runtime.alone()
-    team, parameters = runtime.team, list(module.parameters())
+    processes, parameters = runtime.processes, list(module.parameters())
     with explaining_failures(schedule.accumulate, runtime), deterministic(schedule.deterministic):
         if not is_sharded(parameters[0]):
             tune(module, schedule, steps.stop, runtime)
         replica = Replica(module, runtime)
         for step in steps:
             started = time.perf_counter()
-            parts = parts_at(step) if parts_at else [Part(step)]
+            parts = parts_at(step) if parts_at else [MicroBatch(step)]
             waited = time.perf_counter() - started
             if not module.training:
                 module.train()
             shares = []
             for number, (content, counts) in enumerate(parts):
                 with replica.exchanging(is_last=number == len(parts) - 1):
-                    with runtime.seeded(seed, step, number, team.rank), runtime.autocast():
+                    with runtime.seeded(seed, step, number, processes.rank), runtime.autocast():
                         losses = replica(partial(losses_of, content))
-                    # Gradients are averaged over the team, and the parts are to be summed.
-                    (losses["loss"] * (team.size * counts)).backward()
-                shares.append(Part(losses, counts))
+                    # Gradients are averaged over the processes, and the parts are to be summed.
+                    (losses["loss"] * (processes.size * counts)).backward()
+                shares.append(MicroBatch(losses, counts))
             totals, rate = summed(shares, runtime), schedule.rate(step, steps.stop)
             totals["gradient_norm"] = _update(optimizer, parameters, totals["loss"], rate, schedule)
-            for buffer in module.buffers() if team.size > 1 else ():
-                team.follow(buffer)  # such as a batch norm's statistics
+            for buffer in module.buffers() if processes.size > 1 else ():
+                processes.follow(buffer)  # such as a batch norm's statistics
             record = as_numbers(totals)  # the step's only wait for the device
             if not math.isfinite(record["loss"] + record["gradient_norm"]):
                 raise NonFiniteLoss(
@@ -83,11 +83,11 @@ def train(
             yield {"step": step + 1, **record, "learning_rate": rate, **timing}
 
 
-def summed(shares: Sequence[Part[Losses]], runtime: Runtime) -> Losses:
+def summed(shares: Sequence[MicroBatch[Losses]], runtime: Runtime) -> Losses:
     """Each loss, summed over the parts of all processes."""
     with torch.no_grad():
         rows = [torch.stack(list(losses.values())) * counts for losses, counts in shares]
-        totals = runtime.team.sum(torch.stack(rows).sum(0))
+        totals = runtime.processes.sum(torch.stack(rows).sum(0))
     return dict(zip(shares[0].content, totals, strict=True))
 
 

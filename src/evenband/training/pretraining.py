@@ -13,9 +13,8 @@ import torch
 
 from evenband.data.batches import Shuffler
 from evenband.data.corpus import Corpus
-from evenband.data.names import listed
 from evenband.data.provenance import provenance
-from evenband.data.tiles import Tiles, usable_spans
+from evenband.data.tiles import Tiles, usable_segments
 from evenband.errors import EvenbandError, require
 from evenband.models import checkpoint
 from evenband.models.channels import union
@@ -25,6 +24,7 @@ from evenband.objectives.objective import Batch
 from evenband.progress import progress, say, say_once
 from evenband.recordings.recording import SFREQ
 from evenband.storage import write_json, write_text
+from evenband.text import listed
 from evenband.training.card import model_card
 from evenband.training.failures import (
     StopRequest,
@@ -33,14 +33,14 @@ from evenband.training.failures import (
     explaining_full_disk,
     obey,
 )
-from evenband.training.loading import Piece, prefetched, read_parts
+from evenband.training.loading import PretrainingBatch, prefetched, read_parts
 from evenband.training.loop import Losses, NonFiniteLoss, as_numbers, make_optimizer, summed, train
 from evenband.training.metrics import EVENTS, METRICS, metrics_log
+from evenband.training.processes import MicroBatch
 from evenband.training.recipes import Recipe
 from evenband.training.resume import STATE, restore_state, save_state, save_together
 from evenband.training.runtime import Runtime
 from evenband.training.scaling import shard, tune
-from evenband.training.team import Part
 from evenband.version import versions
 
 EXAMPLE = "example.json"
@@ -57,8 +57,8 @@ _MAX_SHARE_OF_TIME_SAVING = 0.03
 
 def fitted_window(recipe: Recipe, corpora: Sequence[Corpus]) -> Recipe:
     """The recipe with a window of whole patches, which the encoder and epoched files can hold."""
-    spans = pd.concat([corpus.clean_spans() for corpus in corpora])
-    lengths = (spans["stop"] - spans["start"]).to_numpy()
+    segments = pd.concat([corpus.clean_segments() for corpus in corpora])
+    lengths = (segments["stop"] - segments["start"]).to_numpy()
     patch = n_samples(recipe.patch)
     n_times = max(patch, n_samples(recipe.window) // patch * patch)
     if most := recipe.encoder_settings.most_patches:
@@ -83,7 +83,7 @@ class Pretraining:
     ) -> None:
         self.recipe, self.runtime, self.seed = recipe, runtime, seed
         self.corpora, self.allowed = corpora, allowed
-        tiles = Tiles(corpora, usable_spans(corpora, allowed), n_samples(recipe.window))
+        tiles = Tiles(corpora, usable_segments(corpora, allowed), n_samples(recipe.window))
         if not len(tiles):
             raise EvenbandError(
                 f"{listed(corpus.name for corpus in corpora)}: no clean stretch of signal lasts "
@@ -112,10 +112,10 @@ class Pretraining:
 
     def run(self, folder: Path, title: str, save_every: int | None = None) -> Checkpoint:
         """Train, or go on from what `folder` holds. `save_every` keeps those steps' weights."""
-        team = self.runtime.team
-        if team.lead(saved_step, folder / WEIGHTS) == self.n_steps:
+        processes = self.runtime.processes
+        if processes.lead(saved_step, folder / WEIGHTS) == self.n_steps:
             return Checkpoint(folder)
-        if start := team.lead(saved_step, folder / STATE):
+        if start := processes.lead(saved_step, folder / STATE):
             restore_state(folder, self.objective, self.optimizer)
             say(f"{title}: resuming after step {start} of {self.n_steps}.")
         else:
@@ -125,12 +125,12 @@ class Pretraining:
             explaining_failures(self.schedule.accumulate, self.runtime),
             StopRequest() as stop,
         ):
-            team.lead(self._describe, folder)
+            processes.lead(self._describe, folder)
             step = self._train(folder, title, start, save_every, stop)
             if step == self.n_steps:
-                team.lead(write_json, folder / EXAMPLE, self._example())
+                processes.lead(write_json, folder / EXAMPLE, self._example())
             self._save(folder, step)
-        if signal := team.max(stop.signal)[0]:
+        if signal := processes.max(stop.signal)[0]:
             say(f"{title}: saved after step {step} of {self.n_steps}.")
             obey(signal)
         return Checkpoint(folder)
@@ -143,7 +143,7 @@ class Pretraining:
     def steps(self, start: int = 0) -> Generator[dict[str, float], None, None]:
         steps, schedule, runtime = range(start, self.n_steps), self.schedule, self.runtime
 
-        def read(order: tuple[int, np.ndarray]) -> list[Part[Piece]]:
+        def read(order: tuple[int, np.ndarray]) -> list[MicroBatch[PretrainingBatch]]:
             step, numbers = order
             entropy, done = (self.seed, step, 1), step / self.n_steps
             return read_parts(self.tiles, numbers, entropy, done, schedule.accumulate, runtime)
@@ -165,25 +165,25 @@ class Pretraining:
         self, folder: Path, title: str, start: int, save_every: int | None, stop: StopRequest
     ) -> int:
         """Log and save until the last step or a signal. Returns the number of steps taken."""
-        team, step = self.runtime.team, start
+        processes, step = self.runtime.processes, start
         next_save = time.monotonic() + _SECONDS_BETWEEN_SAVES
         with ExitStack() as stack:
-            if team.is_leader:
+            if processes.is_leader:
                 log = stack.enter_context(metrics_log(folder, start, self.schedule.tensorboard))
             advance = stack.enter_context(progress(title, self.n_steps, start))
             for record in stack.enter_context(closing(self.steps(start))):
                 step = int(record["step"])
                 if step in (1, self.n_steps) or step % max(10, self.n_steps // 20) == 0:
                     record |= self._held_out_losses()
-                if team.is_leader:
+                if processes.is_leader:
                     log(record)
                 advance(f"loss {record['loss']:.3f}")
                 is_kept = save_every is not None and step % save_every == 0
                 if is_kept:
                     kept = folder / SNAPSHOTS / str(step)
-                    team.lead(write_json, kept / CONFIG, self._config())
-                    save_together(kept / WEIGHTS, self.objective.state_dict(), step, team)
-                is_stopped, is_due = team.max(stop.signal, time.monotonic() > next_save)
+                    processes.lead(write_json, kept / CONFIG, self._config())
+                    save_together(kept / WEIGHTS, self.objective.state_dict(), step, processes)
+                is_stopped, is_due = processes.max(stop.signal, time.monotonic() > next_save)
                 if is_stopped:
                     break
                 if (is_kept or is_due) and step < self.n_steps:
@@ -205,8 +205,8 @@ class Pretraining:
             )
         return Shuffler(len(tiles), budget, self.seed, sizes)
 
-    def _losses(self, piece: Piece) -> Losses:
-        return piece.losses(self.objective, self.runtime)
+    def _losses(self, batch: PretrainingBatch) -> Losses:
+        return batch.losses(self.objective, self.runtime)
 
     def _batches(self, tiles: Tiles, numbers: np.ndarray) -> Iterator[Batch]:
         for first in range(0, len(numbers), _STATISTICS_BATCH):
@@ -222,7 +222,7 @@ class Pretraining:
         n_parts = self.schedule.accumulate * math.ceil(len(tiles) / self.shuffler.batch_size)
         parts = read_parts(tiles, np.arange(len(tiles)), (0,), 1.0, n_parts, runtime)
         with runtime.seeded(0), runtime.autocast():
-            shares = [Part(self._losses(piece), counts) for piece, counts in parts]
+            shares = [MicroBatch(self._losses(batch), counts) for batch, counts in parts]
         return {f"held_out/{key}": x for key, x in as_numbers(summed(shares, runtime)).items()}
 
     @torch.no_grad()
@@ -233,9 +233,9 @@ class Pretraining:
             return self.objective.example(next(self._batches(tiles, np.arange(1))))
 
     def _save(self, folder: Path, step: int) -> None:
-        team = self.runtime.team
-        save_state(folder, self.objective, self.optimizer, step, team)
-        save_together(folder / WEIGHTS, self.objective.state_dict(), step, team)
+        processes = self.runtime.processes
+        save_state(folder, self.objective, self.optimizer, step, processes)
+        save_together(folder / WEIGHTS, self.objective.state_dict(), step, processes)
 
     def _describe(self, folder: Path) -> None:
         config = self._config()
@@ -255,7 +255,7 @@ class Pretraining:
             "parameters": sum(parameter.numel() for parameter in encoder.parameters()),
             "device": self.runtime.device.type,
             "precision": self.runtime.precision,
-            "processes": self.runtime.team.size,
+            "processes": self.runtime.processes.size,
             "versions": versions(),
             "contract": encoder.contract.model_dump(mode="json"),
             "encoder": encoder.description(),

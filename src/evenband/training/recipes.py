@@ -7,10 +7,11 @@ from pydantic import Field
 
 from evenband.data.windows import Montage
 from evenband.errors import EvenbandError, validated
-from evenband.models.encoder import Encoder, Settings
+from evenband.models.encoder import Encoder
 from evenband.models.registry import ENCODERS, build_encoder, settings_of
 from evenband.objectives.objective import Objective
 from evenband.objectives.registry import OBJECTIVES
+from evenband.settings import Settings
 from evenband.training.runtime import CPU
 from evenband.training.schedule import EXECUTION, PretrainingSchedule
 

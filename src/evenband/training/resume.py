@@ -11,31 +11,37 @@ from torch import Tensor, nn
 
 from evenband.errors import EvenbandError
 from evenband.models.checkpoint import load_tensor, save_tensors, stored_shapes
+from evenband.training.processes import ProcessGroup
 from evenband.training.scaling import gathered, is_sharded, laid_out_like
-from evenband.training.team import Team
 
 STATE = "state.safetensors"
 
 
-def save_together(path: Path, tensors: Mapping[str, Tensor], step: int, team: Team) -> None:
+def save_together(
+    path: Path, tensors: Mapping[str, Tensor], step: int, processes: ProcessGroup
+) -> None:
     """The leader writes. Shards are gathered to its host one tensor at a time."""
     whole = {}
     for name, tensor in tensors.items():
         values = gathered(tensor)
-        if team.is_leader:
+        if processes.is_leader:
             whole[name] = values.cpu() if is_sharded(tensor) else values
-    team.lead(save_tensors, path, whole, step)
+    processes.lead(save_tensors, path, whole, step)
 
 
 def save_state(
-    folder: Path, module: nn.Module, optimizer: torch.optim.Optimizer, step: int, team: Team
+    folder: Path,
+    module: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    step: int,
+    processes: ProcessGroup,
 ) -> None:
     tensors = {f"module.{name}": tensor for name, tensor in module.state_dict().items()}
     for name, parameter in module.named_parameters():
         # A branch that no batch has used yet has no moments.
         for key, tensor in sorted(optimizer.state.get(parameter, {}).items()):
             tensors[f"{key}.{name}"] = tensor
-    save_together(folder / STATE, tensors, step, team)
+    save_together(folder / STATE, tensors, step, processes)
 
 
 @torch.no_grad()

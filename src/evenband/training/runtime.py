@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evenband.data.batches import Group
+from evenband.data.batches import SubBatch
 from evenband.errors import EvenbandError
 from evenband.models.kernels import moved
-from evenband.training.team import Team, n_launched
+from evenband.training.processes import ProcessGroup, n_launched
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Runtime:
 
     device: torch.device
     precision: str
-    team: Team = field(default_factory=Team)
+    processes: ProcessGroup = field(default_factory=ProcessGroup)
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> Self:
@@ -39,7 +39,7 @@ class Runtime:
         return cls(chosen, precision)
 
     def joined(self) -> Self:
-        """Under `torchrun`, with the other processes as its team and a GPU of its own."""
+        """Under `torchrun`, together with the other processes, and with a GPU of its own."""
         if n_launched() == 1:
             return self
         device = self.device
@@ -57,10 +57,10 @@ class Runtime:
                 f"Several processes cannot train on {device}. Leave torchrun out, or give "
                 "--device cpu."
             )
-        return replace(self, device=device, team=Team.join(device))
+        return replace(self, device=device, processes=ProcessGroup.join(device))
 
     def alone(self) -> Self:
-        return replace(self, team=Team())
+        return replace(self, processes=ProcessGroup())
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
@@ -76,7 +76,7 @@ class Runtime:
     def moved(self, tensor: Tensor) -> Tensor:
         return moved(tensor, self.device)
 
-    def batch(self, groups: Sequence[Group[np.ndarray]]) -> list[Group[Tensor]]:
+    def batch(self, groups: Sequence[SubBatch[np.ndarray]]) -> list[SubBatch[Tensor]]:
         return [group.converted(self.tensor) for group in groups]
 
     @contextmanager

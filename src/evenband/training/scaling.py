@@ -33,11 +33,11 @@ class _Caller(nn.Module):
 
 
 class Replica:
-    """`module` on this process. Gradients are averaged over the team in `backward`."""
+    """`module` on this process. Gradients are averaged over the processes in `backward`."""
 
     def __init__(self, module: nn.Module, runtime: Runtime) -> None:
         self.ddp = None
-        if runtime.team.size > 1 and not is_sharded(next(module.parameters())):
+        if runtime.processes.size > 1 and not is_sharded(next(module.parameters())):
             self.ddp = nn.parallel.DistributedDataParallel(
                 _Caller(module),
                 # BrainPro's idle branches, and the layers above the one that is fine-tuned.
@@ -60,12 +60,12 @@ def shard(objective: nn.Module, runtime: Runtime) -> None:
             "`shard` is for FAME, MAE and our own recipes, in which every process uses every "
             "weight in every step. Remove it: several processes then train this model with DDP."
         )
-    if runtime.team.size == 1:
+    if runtime.processes.size == 1:
         return
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard, register_fsdp_forward_method
 
-    mesh = init_device_mesh(runtime.device.type, (runtime.team.size,))
+    mesh = init_device_mesh(runtime.device.type, (runtime.processes.size,))
     for module in (*_blocks(objective), objective):
         fully_shard(module, mesh=mesh, reshard_after_forward=True)
     for method in ("loss", "example"):

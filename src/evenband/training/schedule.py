@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from evenband.models.encoder import Settings
+from evenband.settings import Settings
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 

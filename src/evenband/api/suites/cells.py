@@ -17,7 +17,7 @@ from evenband.api.job import Job
 from evenband.api.model_kinds import Untrained
 from evenband.api.models import NAMES, Model, ToPretrain, resolve_model
 from evenband.api.suites.pooling import OnPool, Pool
-from evenband.api.suites.suite import ALL_TASKS, NamedTask, Setup, Suite
+from evenband.api.suites.suite import ALL_TASKS, CellSettings, NamedTask, Suite
 from evenband.api.suites.trials import Trial
 from evenband.data.corpus import Corpus
 from evenband.data.opening import as_corpora, open_corpus
@@ -40,7 +40,7 @@ class Entry:
     name: str
     task: str
     point: str | None
-    setup: Setup
+    setup: CellSettings
     job: Job
     model: Model
     corpus: Corpus
@@ -148,7 +148,7 @@ class Planner:
             return replace(resolve_model(located, job), name=name)
         return resolve_model(name, job)
 
-    def _pool(self, number: int, setups: Sequence[Setup], corpora: Sequence[Corpus]) -> Pool:
+    def _pool(self, number: int, setups: Sequence[CellSettings], corpora: Sequence[Corpus]) -> Pool:
         settings = setups[number].pretraining
         served = [number] if settings.data == "own" else range(len(corpora))
         sources: list[Corpus] = []

@@ -10,11 +10,11 @@ import numpy as np
 from evenband.api.models import Context, Stored, ToPretrain
 from evenband.api.suites.suite import PretrainingData
 from evenband.data.corpus import Corpus
-from evenband.data.names import listed
 from evenband.data.provenance import outside_fixed_tests, outside_test, outside_test_of
 from evenband.data.splits import Fold
 from evenband.errors import EvenbandError
 from evenband.storage import digest
+from evenband.text import listed
 
 Tested = tuple[Corpus, Sequence[Fold]]
 

@@ -17,13 +17,13 @@ from pydantic import (
 )
 
 from evenband.api.job import Config
-from evenband.data.names import listed
 from evenband.data.task import anchored
 from evenband.errors import EvenbandError, validated
 from evenband.evaluation.fitting import Mode
 from evenband.evaluation.metrics import SCALARS
-from evenband.models.encoder import Settings
+from evenband.settings import Settings
 from evenband.storage import read_toml
+from evenband.text import listed
 from evenband.training.recipes import merged
 
 Tables = dict[str, Any]
@@ -46,7 +46,7 @@ class PretrainingData(Settings):
         return [data] if isinstance(data, str) and data not in ("own", ALL_TASKS) else data
 
 
-class Setup(Config):
+class CellSettings(Config):
     """All that a suite says of one model on one task."""
 
     model: str = ""
@@ -120,7 +120,7 @@ class Suite(Settings):
         derived = {"audits": audit is not False, "without": without, "path": path}
         own = cls.model_fields.keys() - {*derived, "settings"}
         settings = {key: value for key, value in tables.items() if key not in own}
-        validated(Setup, settings, path)
+        validated(CellSettings, settings, path)
         given = {"title": path.stem} | {key: tables[key] for key in own & tables.keys()}
         return validated(cls, given | derived | {"settings": settings}, path)
 
@@ -186,7 +186,9 @@ class Suite(Settings):
             )
         return _with_names(tasks)
 
-    def setup(self, name: str, task: NamedTask, changes: Sequence[Mapping[str, Any]]) -> Setup:
+    def setup(
+        self, name: str, task: NamedTask, changes: Sequence[Mapping[str, Any]]
+    ) -> CellSettings:
         layers = [
             self.settings,
             {"task": task.keys},
@@ -194,7 +196,9 @@ class Suite(Settings):
             self.variants.get(name, {"model": name}),
             *changes,
         ]
-        setup = validated(Setup, reduce(merged, layers), f"{self.path}, {name} on {task.name}")
+        setup = validated(
+            CellSettings, reduce(merged, layers), f"{self.path}, {name} on {task.name}"
+        )
         pretraining = setup.pretraining.model_copy(
             update={"task": anchored(setup.pretraining.task, self.locate("."))}
         )

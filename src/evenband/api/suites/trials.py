@@ -15,8 +15,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from evenband.api.evaluation import Evaluation
 from evenband.api.job import Job
 from evenband.api.models import Model
-from evenband.api.suites.suite import Setup
-from evenband.data.splits import Fold, Part
+from evenband.api.suites.suite import CellSettings
+from evenband.data.splits import Fold, Subset
 from evenband.data.windows import Montage, Windows
 from evenband.evaluation.fitting import Fitted
 from evenband.models.channels import restricted
@@ -32,7 +32,7 @@ class Trial(Evaluation):
     kept: list[Fitted] | None = None
     size: dict[str, Any]
 
-    def under(self, setup: Setup, job: Job, kept: list[Fitted] | None) -> Self:
+    def under(self, setup: CellSettings, job: Job, kept: list[Fitted] | None) -> Self:
         """Trials that are given one list as `kept` test the decoders that the first one fits."""
         trial = copy.copy(self)
         trial.job, trial.mode, trial.dropped, trial.kept = (
@@ -75,7 +75,7 @@ class PartlyLabelled(Fold):
 
     labelled: np.ndarray = field(default_factory=lambda: np.empty(0, int), compare=False)
 
-    def rows(self, table: pd.DataFrame, part: Part) -> np.ndarray:
+    def rows(self, table: pd.DataFrame, part: Subset) -> np.ndarray:
         rows = super().rows(table, part)
         return rows if part == "test" else np.intersect1d(rows, self.labelled)
 

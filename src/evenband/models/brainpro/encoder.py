@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from evenband.data.names import listed
 from evenband.data.windows import Montage
 from evenband.errors import EvenbandError, validated
 from evenband.models.brainpro.branch import Branch
@@ -20,6 +19,7 @@ from evenband.models.encoder import Contract, Encoder, TokenLayout
 from evenband.models.kernels import moved
 from evenband.models.spectra import n_samples
 from evenband.recordings.recording import SFREQ
+from evenband.text import listed
 
 _TOKENS_IN_A_RUN = 5
 

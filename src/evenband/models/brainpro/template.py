@@ -6,10 +6,10 @@ from math import dist
 
 import numpy as np
 
-from evenband.data.names import listed
 from evenband.data.windows import Montage
 from evenband.electrodes import standard_position
 from evenband.errors import EvenbandError
+from evenband.text import listed
 
 _ROWS = (
     "Fp1 Fpz Fp2",

@@ -12,15 +12,16 @@ from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor
 from torch.nn import functional as F
 
-from evenband.data.names import listed
 from evenband.data.windows import Montage
 from evenband.errors import EvenbandError, validated
 from evenband.models.channels import missing
-from evenband.models.encoder import Contract, Encoder, Settings, TokenLayout
+from evenband.models.encoder import Contract, Encoder, TokenLayout
 from evenband.models.outside.library import build_network, option_defaults
 from evenband.models.outside.weights import Weights, load_all
 from evenband.models.resampling import resample
 from evenband.recordings.recording import SFREQ
+from evenband.settings import Settings
+from evenband.text import listed
 
 Scale = PositiveFloat | Literal["zscore", "percentile", "range"]
 

@@ -10,7 +10,6 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from evenband.data.names import listed
 from evenband.data.windows import Montage
 from evenband.electrodes.names import electrodes_in
 from evenband.errors import EvenbandError
@@ -18,6 +17,7 @@ from evenband.models.channels import missing, standard_montage
 from evenband.models.outside.adapter import Adapter, AdapterSettings, interpolated, padded, swapped
 from evenband.models.outside.library import braindecode
 from evenband.models.outside.weights import Weights
+from evenband.text import listed
 
 _BIOT_SIZES = (16, 18)
 

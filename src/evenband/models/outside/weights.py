@@ -10,10 +10,10 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from evenband.data.names import counted, listed
 from evenband.errors import EvenbandError
 from evenband.models.hub import download
 from evenband.storage import read_json
+from evenband.text import counted, listed
 
 _CONFIG = "config.json"
 _USUAL_FILES = ("model.safetensors", "pytorch_model.bin")

@@ -1,1 +1,1 @@
-"""A reader for each family of formats. Each gives a `Source`."""
+"""A reader for each family of formats. Each gives a `RawSignal`."""

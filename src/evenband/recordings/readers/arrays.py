@@ -7,10 +7,10 @@ import numpy as np
 
 from evenband.errors import EvenbandError
 from evenband.recordings.options import ReadOptions
-from evenband.recordings.source import Channel, Segment, Source, check_size, matrix_reader
+from evenband.recordings.source import Channel, ClockMark, RawSignal, check_size, matrix_reader
 
 
-def read_array(path: Path, options: ReadOptions) -> Source:
+def read_array(path: Path, options: ReadOptions) -> RawSignal:
     array = np.load(path, mmap_mode="r")
     if array.dtype.kind not in "fiu" or not 1 <= array.ndim <= 3 or array.size == 0:
         raise EvenbandError(
@@ -27,7 +27,7 @@ def read_array(path: Path, options: ReadOptions) -> Source:
     read = matrix_reader(
         path, array.dtype, (n_channels, n_times), interleaved=interleaved, offset=array.offset
     )
-    return Source(_channels(n_channels, n_times, options.sfreq, options.channels), read)
+    return RawSignal(_channels(n_channels, n_times, options.sfreq, options.channels), read)
 
 
 def numbered_names(count: int) -> list[str]:
@@ -45,7 +45,7 @@ def _channels(count: int, n_times: int, sfreq: float, names: list[str] | None) -
 
 def _from_epochs(
     path: Path, shape: tuple[int, ...], sfreq: float, names: list[str] | None
-) -> Source:
+) -> RawSignal:
     n_epochs, n_channels, length = shape
 
     def read(channels: Sequence[int], start: int, stop: int) -> np.ndarray:
@@ -55,4 +55,4 @@ def _from_epochs(
 
     starts = [index * length / sfreq for index in range(n_epochs)]
     channels = _channels(n_channels, n_epochs * length, sfreq, names)
-    return Source(channels, read, [Segment(start, start) for start in starts])
+    return RawSignal(channels, read, [ClockMark(start, start) for start in starts])

@@ -14,7 +14,7 @@ from evenband.errors import EvenbandError
 from evenband.recordings import folders
 from evenband.recordings.montages import HEAD_RADIUS
 from evenband.recordings.recording import Event
-from evenband.recordings.source import Channel, Source, check_size, matrix_reader, number
+from evenband.recordings.source import Channel, RawSignal, check_size, matrix_reader, number
 
 _DTYPES = {"INT_16": "<i2", "UINT_16": "<u2", "INT_32": "<i4", "IEEE_FLOAT_32": "<f4"}
 
@@ -58,7 +58,7 @@ def is_binary(path: Path) -> bool:
     return _Text(path)["common infos"].get("dataformat", "").upper() != "ASCII"
 
 
-def read_brainvision(path: Path) -> Source:
+def read_brainvision(path: Path) -> RawSignal:
     header = _Text(path)
     common, binary = header["common infos"], header["binary infos"]
     n_channels = int(number(common.get("numberofchannels")) or 0)
@@ -93,7 +93,7 @@ def read_brainvision(path: Path) -> Source:
         block *= resolutions[list(rows), None]
         return block
 
-    source = Source(channels, read, events=_markers(markers, sfreq) if markers else [])
+    source = RawSignal(channels, read, events=_markers(markers, sfreq) if markers else [])
     if truncated:
         source.notes.append(f"truncated: read the {n_times} whole samples that are there")
     if markers is None and common.get("markerfile"):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from evenband.errors import EvenbandError
-from evenband.recordings.source import Segment
+from evenband.recordings.source import ClockMark
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,21 +43,21 @@ def as_numbers(cells: "pd.Series", decimal: str) -> np.ndarray:
 
 def read_clock(
     times: np.ndarray | None, name: str, stated: float | None
-) -> tuple[float, list[Segment], list[str]]:
-    """The sampling rate, the segments between gaps, and notes. A `stated` rate is believed."""
+) -> tuple[float, list[ClockMark], list[str]]:
+    """The sampling rate, the clock_marks between gaps, and notes. A `stated` rate is believed."""
     times, restarts = (None, []) if times is None else _without_restarts(times)
     seconds = None if times is None else _in_seconds(times, name, stated)
     sfreq, gaps, notes = _rate_and_gaps(seconds, name, stated)
-    return sfreq, with_cuts([Segment(0.0, 0.0), *gaps], restarts, sfreq), notes
+    return sfreq, with_cuts([ClockMark(0.0, 0.0), *gaps], restarts, sfreq), notes
 
 
-def with_cuts(segments: list[Segment], rows: Iterable[int], sfreq: float) -> list[Segment]:
-    """`segments`, with a new one from each of `rows` on."""
-    lateness = {round(stored * sfreq): onset - stored for stored, onset in segments}
+def with_cuts(clock_marks: list[ClockMark], rows: Iterable[int], sfreq: float) -> list[ClockMark]:
+    """`clock_marks`, with a new one from each of `rows` on."""
+    lateness = {round(stored * sfreq): onset - stored for stored, onset in clock_marks}
     cut, late = [], 0.0
     for row in sorted({*lateness, *rows}):
         late = lateness.get(row, late)
-        cut.append(Segment(row / sfreq, row / sfreq + late))
+        cut.append(ClockMark(row / sfreq, row / sfreq + late))
     return cut
 
 
@@ -74,7 +74,7 @@ def _without_restarts(times: np.ndarray) -> tuple[np.ndarray, list[int]]:
 
 def _rate_and_gaps(
     seconds: np.ndarray | None, name: str, stated: float | None
-) -> tuple[float, list[Segment], list[str]]:
+) -> tuple[float, list[ClockMark], list[str]]:
     if seconds is None:
         if stated is None:
             raise EvenbandError("the table does not say its sampling rate. Set `sfreq`, in Hz.")
@@ -130,17 +130,17 @@ def _in_seconds(times: np.ndarray, name: str, stated: float | None) -> np.ndarra
     return None
 
 
-def _gaps(seconds: np.ndarray, measured: float, sfreq: float, steady: bool) -> list[Segment]:
+def _gaps(seconds: np.ndarray, measured: float, sfreq: float, steady: bool) -> list[ClockMark]:
     """A gap is a jump of the clock that later rows do not make up for."""
     least = 0.6 / measured if steady else _LEAST_GAP_SECONDS
     context = 1 if steady else round(2 * sfreq)
     lateness = seconds - np.arange(len(seconds)) / measured
     jumps = np.flatnonzero(np.abs(np.diff(lateness)) > least) + 1
-    segments, lost, previous = [], 0.0, 0
+    clock_marks, lost, previous = [], 0.0, 0
     for row in jumps.tolist():
         before = np.median(lateness[max(previous, row - context) : row])
         gap = float(np.median(lateness[row : row + context]) - before)
         if abs(gap) > least:
             lost, previous = lost + max(gap, 0.0), row
-            segments.append(Segment(row / sfreq, row / sfreq + lost))
-    return segments
+            clock_marks.append(ClockMark(row / sfreq, row / sfreq + lost))
+    return clock_marks

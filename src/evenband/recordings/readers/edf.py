@@ -14,7 +14,7 @@ import numpy as np
 
 from evenband.errors import EvenbandError
 from evenband.recordings.recording import Event
-from evenband.recordings.source import Channel, Segment, Source, check_size, number
+from evenband.recordings.source import Channel, ClockMark, RawSignal, check_size, number
 
 SUFFIXES = (".edf", ".bdf", ".rec")
 _FIELD_WIDTHS = {
@@ -115,7 +115,7 @@ class _File:
         return stored.view("<i2") if size == 2 else _from_24_bits(stored)
 
 
-def read_edf(path: Path) -> Source:
+def read_edf(path: Path) -> RawSignal:
     file = _File(path)
     signals = [signal for signal in file.signals if not signal.is_annotations]
     if not signals or file.record_seconds == 0:
@@ -155,7 +155,7 @@ def read_edf(path: Path) -> Source:
     ]
     events, record_onsets = _annotations(file)
     lead = record_onsets.get(0, 0.0)  # the header's start time has only whole seconds
-    source = Source(channels, read, _segments(file, record_onsets), _shifted(events, -lead))
+    source = RawSignal(channels, read, _clock_marks(file, record_onsets), _shifted(events, -lead))
     if file.claimed and file.n_records < file.claimed:
         source.notes.append(
             f"truncated: read the {file.n_records} whole records of the {file.claimed} "
@@ -251,11 +251,11 @@ def _annotations(file: _File) -> tuple[list[Event], dict[int, float]]:
     return events, record_onsets
 
 
-def _segments(file: _File, record_onsets: dict[int, float]) -> list[Segment]:
-    segments = [Segment(0.0, 0.0)]
+def _clock_marks(file: _File, record_onsets: dict[int, float]) -> list[ClockMark]:
+    clock_marks = [ClockMark(0.0, 0.0)]
     if len(record_onsets) < file.n_records:
         if not file.discontinuous:
-            return segments
+            return clock_marks
         raise EvenbandError(
             "it is marked as discontinuous (EDF+D), but some records do not say when they begin. "
             "Export it again."
@@ -265,9 +265,9 @@ def _segments(file: _File, record_onsets: dict[int, float]) -> list[Segment]:
     tolerance = 0.75 * file.record_seconds / fastest
     for record in range(1, file.n_records):
         stored, onset = record * file.record_seconds, record_onsets[record] - record_onsets[0]
-        if abs((onset - segments[-1].onset) - (stored - segments[-1].stored)) > tolerance:
-            segments.append(Segment(stored, onset))
+        if abs((onset - clock_marks[-1].onset) - (stored - clock_marks[-1].stored)) > tolerance:
+            clock_marks.append(ClockMark(stored, onset))
     # In a file marked as continuous, long pauses are believed. Other jumps are careless writing.
-    pauses = np.diff([onset - stored for stored, onset in segments])
+    pauses = np.diff([onset - stored for stored, onset in clock_marks])
     is_paused = np.all(pauses >= 1) and len(pauses) < file.n_records / 2
-    return segments if file.discontinuous or is_paused else segments[:1]
+    return clock_marks if file.discontinuous or is_paused else clock_marks[:1]

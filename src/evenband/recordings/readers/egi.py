@@ -11,13 +11,13 @@ import numpy as np
 
 from evenband.errors import EvenbandError
 from evenband.recordings.scan import runs, union
-from evenband.recordings.source import Channel, Source, check_size, matrix_reader
+from evenband.recordings.source import Channel, RawSignal, check_size, matrix_reader
 
 _HEADER = struct.Struct(">i16x2H2x2hIH")  # the skipped bytes are the date and the gain
 _CONTINUOUS_VERSIONS = {2: ">i2", 4: ">f4", 6: ">f8"}
 
 
-def read_egi(path: Path) -> Source:
+def read_egi(path: Path) -> RawSignal:
     with path.open("rb") as file:
         fields = _HEADER.unpack(file.read(_HEADER.size))
         version, sfreq, n_channels, bits, full_range, claimed, n_codes = fields
@@ -36,7 +36,7 @@ def read_egi(path: Path) -> Source:
         return stored(channels, start, stop) * microvolts
 
     channels = [Channel(f"E{n}", float(sfreq), n_times, "µV") for n in range(1, n_channels + 1)]
-    source = Source(channels, read)
+    source = RawSignal(channels, read)
     spans: list[list[np.ndarray]] = [[] for _ in codes]
     position = 0
     for block in source.blocks(range(n_channels, width), 0, n_times if codes else 0):

@@ -14,7 +14,7 @@ import numpy as np
 from evenband.errors import EvenbandError
 from evenband.recordings.readers.edf import declared_low_pass
 from evenband.recordings.recording import Event
-from evenband.recordings.source import Channel, Source, check_size, number
+from evenband.recordings.source import Channel, RawSignal, check_size, number
 
 _TYPES = {1: "i1", 2: "u1", 3: "<i2", 4: "<u2", 5: "<i4", 6: "<u4", 7: "<i8", 16: "<f4", 17: "<f8"}
 _UNIT_CODES = {0: "", 512: "", 4256: "V", 4274: "mV", 4275: "µV", 4276: "nV"}
@@ -32,7 +32,7 @@ _FIELDS_2 = {
 }
 
 
-def read_gdf(path: Path) -> Source:
+def read_gdf(path: Path) -> RawSignal:
     with path.open("rb") as file:
         head = file.read(256)
         version = number(head[4:8].decode("latin-1")) if head.startswith(b"GDF") else None
@@ -75,7 +75,7 @@ def read_gdf(path: Path) -> Source:
             values[:] = stored * gains[row] + offsets[row]
         return out
 
-    source = Source(channels, read, events=events)
+    source = RawSignal(channels, read, events=events)
     if n_records < claimed:
         source.notes.append(f"truncated: read {n_records} whole records; its events are lost")
     return source

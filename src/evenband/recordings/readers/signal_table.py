@@ -20,7 +20,7 @@ from evenband.recordings.readers import clock
 from evenband.recordings.readers.arrays import numbered_names
 from evenband.recordings.readers.table_layout import Layout, find_layout, holds_signal
 from evenband.recordings.recording import Event
-from evenband.recordings.source import MAX_CHANNELS, Channel, Source, matrix_reader, number
+from evenband.recordings.source import MAX_CHANNELS, Channel, RawSignal, matrix_reader, number
 from evenband.recordings.units import microvolts_per
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def is_signal_table(path: Path) -> bool:
     return holds_signal(text) if text.strip() else path.suffix.lower() == ".csv"
 
 
-def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> Source:
+def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> RawSignal:
     if path.suffix.lower() in tables.EXCEL_SUFFIXES:
         lines = _sheet_as_text(path)
         path = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "sheet.tsv")
@@ -96,13 +96,15 @@ def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> S
     if person and len({name for _, _, name in runs[names.index(person)]}) > 1:
         raise EvenbandError(f"its column {person!r} names several people. Save a file for each.")
 
-    sfreq, segments, notes = clock.read_clock(
+    sfreq, clock_marks, notes = clock.read_clock(
         np.concatenate(times) if times else None,
         names[time] if time is not None else "",
         options.sfreq or layout.stated_rate,
     )
     if piece:
-        segments = clock.with_cuts(segments, (run[0] for run in runs[names.index(piece)]), sfreq)
+        clock_marks = clock.with_cuts(
+            clock_marks, (run[0] for run in runs[names.index(piece)]), sfreq
+        )
     if layout.header is None and options.channels is None and not layout.stated_channels:
         notes.append("its columns have no names, so all are taken as EEG; `channels` names them")
     channels = [Channel(names[i], sfreq, n_times, _unit(layout, names, i)) for i in signals]
@@ -114,7 +116,9 @@ def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> S
             kind = {marker: "the event markers", time: "a clock or counter"}.get(index, "text")
             channels.append(Channel(name, sfreq, 0, excluded=f"not EEG: {kind}"))
     read = matrix_reader(scratch, "f4", (len(signals), n_times), interleaved=True)
-    source = Source(channels, read, segments, notes=notes, events_are_complete=marker is not None)
+    source = RawSignal(
+        channels, read, clock_marks, notes=notes, events_are_complete=marker is not None
+    )
     if marker is not None:
         source.events = _marker_events(runs[marker], names[marker], source, sfreq)
     return source
@@ -280,7 +284,7 @@ def _runs(chunks: list["pd.Series"]) -> list[_Run]:
     ]
 
 
-def _marker_events(runs: list[_Run], column: str, source: Source, sfreq: float) -> list[Event]:
+def _marker_events(runs: list[_Run], column: str, source: RawSignal, sfreq: float) -> list[Event]:
     """Zero is no event, except in a column of lasting states such as eyes open and closed."""
     lengths = [stop - start for start, stop, name in runs if name != "0"]
     lasts = not lengths or np.median(lengths) >= _SHORTEST_STATE_SECONDS * sfreq

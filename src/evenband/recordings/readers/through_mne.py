@@ -13,14 +13,14 @@ import numpy as np
 from evenband.errors import EvenbandError
 from evenband.recordings import folders
 from evenband.recordings.recording import Event
-from evenband.recordings.source import Channel, Read, Segment, Source, check_size, event_name
+from evenband.recordings.source import Channel, ClockMark, RawSignal, Read, check_size, event_name
 from evenband.recordings.units import microvolts_per
 
 _HEAD_FRAME = 4  # FIFF's code
 _EEGLAB_BOUNDARY = "-99"  # where event types are numbers
 
 
-def read_with_mne(path: Path, cleanup: ExitStack) -> Source:
+def read_with_mne(path: Path, cleanup: ExitStack) -> RawSignal:
     import mne
 
     name = path.name.lower()
@@ -46,7 +46,7 @@ def read_with_mne(path: Path, cleanup: ExitStack) -> Source:
     return source
 
 
-def from_mne(opened: Any, stored_unit: str = "V") -> Source:
+def from_mne(opened: Any, stored_unit: str = "V") -> RawSignal:
     """Wrap a Raw or Epochs object, which is left as it is.
 
     MNE gives volts. They are turned back into `stored_unit`, so that `unit` speaks of the file.
@@ -54,7 +54,7 @@ def from_mne(opened: Any, stored_unit: str = "V") -> Source:
     import mne
 
     if isinstance(opened, mne.io.BaseRaw):
-        source = Source([], _raw_reader(opened), events=annotation_events(opened.annotations))
+        source = RawSignal([], _raw_reader(opened), events=annotation_events(opened.annotations))
         source.events = [e._replace(onset=e.onset - opened.first_time) for e in source.events]
         n_times = int(opened.n_times)
     elif isinstance(opened, mne.BaseEpochs):
@@ -125,7 +125,7 @@ def _eeglab_name(name: str) -> str:
     return "boundary" if event_name(name) == _EEGLAB_BOUNDARY else event_name(name)
 
 
-def _name_epochs(source: Source, events: list[Event]) -> None:
+def _name_epochs(source: RawSignal, events: list[Event]) -> None:
     """Name each epoch by the event at its time zero. MNE joins all of its events into one name."""
     sfreq = source.channels[0].sfreq
     at_sample = {round(event.onset * sfreq): event.name for event in reversed(events)}
@@ -135,7 +135,7 @@ def _name_epochs(source: Source, events: list[Event]) -> None:
     ]
 
 
-def _keep_to_stored_samples(source: Source) -> None:
+def _keep_to_stored_samples(source: RawSignal) -> None:
     """MNE believes a header even if the samples end sooner, and fails on reaching that end."""
 
     def is_absent(sample: int) -> bool:
@@ -167,7 +167,7 @@ def _raw_reader(raw: Any) -> Read:
     return lambda channels, start, stop: raw.get_data(list(channels), start, stop, verbose="error")
 
 
-def _from_epochs(epochs: Any) -> tuple[Source, int]:
+def _from_epochs(epochs: Any) -> tuple[RawSignal, int]:
     """Epochs are laid end to end, each a segment with an event at its time zero."""
     if not epochs.preload:
         epochs = epochs.copy().drop_bad(verbose="error")
@@ -187,7 +187,7 @@ def _from_epochs(epochs: Any) -> tuple[Source, int]:
         Event(start + before, seconds - before, str(names.get(code, code)))
         for start, code in zip(starts, epochs.events[:, 2], strict=True)
     ]
-    source = Source([], read, [Segment(start, start) for start in starts], events)
+    source = RawSignal([], read, [ClockMark(start, start) for start in starts], events)
     source.events_are_complete = True
     if before:
         source.notes.append(

@@ -21,7 +21,7 @@ Content = TypeVar("Content")
 _PATIENCE = timedelta(hours=1)  # the others wait while the leader saves or reports
 
 
-class Part(NamedTuple, Generic[Content]):
+class MicroBatch(NamedTuple, Generic[Content]):
     """A micro-batch. One that does not count only keeps a process in step with the others."""
 
     content: Content
@@ -29,7 +29,7 @@ class Part(NamedTuple, Generic[Content]):
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     rank: int = 0
     size: int = 1
 
@@ -80,13 +80,15 @@ class Team:
         if self.size > 1:
             distributed.broadcast(tensor, 0)
 
-    def divide(self, items: np.ndarray, costs: np.ndarray, n_parts: int) -> list[Part[np.ndarray]]:
+    def divide(
+        self, items: np.ndarray, costs: np.ndarray, n_parts: int
+    ) -> list[MicroBatch[np.ndarray]]:
         """This process's `n_parts` of `items`, when all processes' parts cost about the same."""
         places = balanced(costs, n_parts * self.size)[self.rank :: self.size]
         if self.size == 1:
-            return [Part(items[part]) for part in places if len(part)]
-        stand_in = Part(items[[costs.argmin()]], counts=False)
-        return [Part(items[part]) if len(part) else stand_in for part in places]
+            return [MicroBatch(items[part]) for part in places if len(part)]
+        stand_in = MicroBatch(items[[costs.argmin()]], counts=False)
+        return [MicroBatch(items[part]) if len(part) else stand_in for part in places]
 
 
 def n_launched() -> int:

@@ -1,34 +1,30 @@
-"""The X of a scikit-learn estimator, MNE Epochs or an array, as windows and as a corpus."""
+"""The X of a scikit-learn estimator, MNE Epochs or an array, as windows."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import torch
+from scipy.ndimage import binary_dilation
+from scipy.signal import welch
 
-from evenband.data.corpus import Corpus
-from evenband.data.index import Dataset, index_frame, index_row
-from evenband.data.store import Store
 from evenband.data.task import Task
 from evenband.data.windows import Montage, Windows
-from evenband.electrodes import Position
+from evenband.electrodes import Position, canonical_names
 from evenband.errors import EvenbandError
-from evenband.models.channels import standard_montage
-from evenband.models.spectra import welch
-from evenband.recordings import quality, units
+from evenband.recordings import quality
 from evenband.recordings.preprocess import preprocess_array
 from evenband.recordings.readers.arrays import numbered_names
 from evenband.recordings.readers.through_mne import from_mne
-from evenband.recordings.recording import SFREQ, Recording, Stretch
+from evenband.recordings.recording import SFREQ
 from evenband.recordings.source import Channel
-from evenband.storage import digest
+from evenband.recordings.transform import MAINS
 
 Preprocess = bool | Literal["auto"]
 
 _WINDOWS_TO_JUDGE = 64
 _RAW_OFFSET_MICROVOLTS = 100
+_RAW_SHARE_OUTSIDE = 0.02
 _RAW_MAINS_RATIO = 10  # of the power at the mains frequency to that 3 Hz away
 
 
@@ -69,8 +65,13 @@ def read_epochs(X: Any, sfreq: float | None, ch_names: Sequence[str] | None) -> 
     return Epochs(values, sfreq, names)
 
 
-def as_windows(epochs: Epochs, task: Task, preprocess: Preprocess) -> Windows:
-    """Under "auto", an array at 200 Hz is taken to be from `load_windows`, and is not filtered."""
+def as_windows(
+    epochs: Epochs, task: Task, preprocess: Preprocess, is_in_band: bool = False
+) -> Windows:
+    """Under "auto", an array at 200 Hz is taken to be from `load_windows`.
+
+    It is then filtered only to a band other than the default, and not if it `is_in_band` already.
+    """
     if preprocess not in (True, False, "auto"):
         raise EvenbandError(f"`preprocess` is {preprocess!r}. Use True, False or 'auto'.")
     if not preprocess and epochs.sfreq != SFREQ:
@@ -78,13 +79,13 @@ def as_windows(epochs: Epochs, task: Task, preprocess: Preprocess) -> Windows:
     is_ready = (
         epochs.sfreq == SFREQ and not epochs.from_mne if preprocess == "auto" else not preprocess
     )
+    has_own_band = task.band != Task().band
+    filters = not is_ready or (preprocess == "auto" and has_own_band and not is_in_band)
     if epochs.from_mne and task.unit is None:
         task = task.updated({"unit": "V"})
     present = ~np.isnan(epochs.values).all(axis=2)
     caps, cap_of = np.unique(present, axis=0, return_inverse=True)
-    own_place = dict(
-        zip(standard_montage(tuple(epochs.ch_names)).ch_names, epochs.positions, strict=False)
-    )
+    own_place = dict(zip(canonical_names(epochs.ch_names), epochs.positions, strict=False))
     arrays, montages, row_in_array = [], [], np.empty(len(present), int)
     for number, cap in enumerate(caps):
         rows, names = np.flatnonzero(cap_of == number), np.array(epochs.ch_names)[cap].tolist()
@@ -95,15 +96,13 @@ def as_windows(epochs: Epochs, task: Task, preprocess: Preprocess) -> Windows:
                 f"Epoch {row} of X has NaN or infinite values. Leave it out, or set the whole of "
                 "a bad channel to NaN."
             )
-        if is_ready:
-            values, montage = _in_microvolts(values, task), standard_montage(tuple(names))
-            names, places = list(montage.ch_names), list(montage.positions)
-            if len(set(names)) < len(names):
-                raise EvenbandError("`ch_names` names a channel twice. Name each once.")
-            if preprocess == "auto":
-                _refuse_unfiltered(values, task)
-        else:
-            values, names, places = preprocess_array(values, epochs.sfreq, names, task.read_options)
+        if len(set(canonical_names(names))) < len(names) and is_ready:
+            raise EvenbandError("`ch_names` names a channel twice. Name each once.")
+        values, names, places = preprocess_array(
+            values, epochs.sfreq, names, task.read_options, is_ready, filters
+        )
+        if preprocess == "auto" and not filters:
+            _refuse_unfiltered(values, task, has_own_band)
         places = [place or own_place.get(name) for name, place in zip(names, places, strict=True)]
         arrays.append(values)
         montages.append(Montage(tuple(names), tuple(places)))
@@ -124,36 +123,6 @@ def as_windows(epochs: Epochs, task: Task, preprocess: Preprocess) -> Windows:
     return replace(windows, table=table, montages=montages, reader=read)
 
 
-def as_corpus(windows: Windows, task: Task) -> Corpus:
-    """A temporary corpus of these windows alone, to pretrain on. Nothing is filtered again."""
-    store, index, length = Store.temporary(), [], windows.n_times
-    for (subject, number), rows in windows.table.groupby(["subject", "montage"]).indices.items():
-        signal = np.ascontiguousarray(windows.read(rows).transpose(0, 2, 1))
-        starts, montage = range(0, len(rows) * length, length), windows.montages[number]
-        recording = Recording(
-            ch_names=list(montage.ch_names),
-            positions=list(montage.positions),
-            dropped={},
-            notes=[],
-            native_sfreq=SFREQ,
-            duration=len(rows) * length / SFREQ,
-            bandwidth=windows.table["bandwidth"].min(),
-            amplitude=float(signal.std()),
-            fingerprint=hashlib.sha256(signal.data).hexdigest()[:24],
-            stretches=[Stretch(start, start + length, start / SFREQ) for start in starts],
-            loud=[],
-            events=[],
-        )
-        name = f"{subject}/{number}"
-        key = f"{digest(name)}-0"
-        with store.writing("set TMPDIR to another folder"):
-            store.commit(key, recording)
-            np.save(store.signal_path(key), signal.reshape(-1, signal.shape[2]))
-        index.append({"recording": name} | index_row(key, recording))
-    task = task.updated({"pattern": "{subject}/*", "window": length / SFREQ})
-    return Corpus([Dataset("X", digest("X"), task, index_frame(index), [], None, store)])
-
-
 def _from_mne(parts: Sequence[Any]) -> Epochs:
     first = parts[0]
     if not all(hasattr(part, "drop_bad") for part in parts):
@@ -164,7 +133,9 @@ def _from_mne(parts: Sequence[Any]) -> Epochs:
     if len(layouts) > 1:
         raise EvenbandError("The Epochs in X differ in channels, rate or length. Make them alike.")
     channels = from_mne(first).channels
-    picks = [row for row, channel in enumerate(channels) if not (channel.excluded or channel.bad)]
+    picks = [
+        n for n, each in enumerate(channels) if not (each.excluded or each.other_type or each.bad)
+    ]
     if not picks:
         raise EvenbandError("X has no good EEG channel. Check its channel types and `bads`.")
     values = [part.get_data(picks, verbose="error").astype(np.float32) for part in parts]
@@ -173,28 +144,20 @@ def _from_mne(parts: Sequence[Any]) -> Epochs:
     return Epochs(np.concatenate(values), first.info["sfreq"], list(names), True, placed)
 
 
-def _sample(values: np.ndarray) -> np.ndarray:
-    return values[:: -(-len(values) // _WINDOWS_TO_JUDGE)]
-
-
-def _in_microvolts(values: np.ndarray, task: Task) -> np.ndarray:
-    scale, sample = units.microvolts_per(task.unit or 1.0) or 1.0, _sample(values)
-    stored = float(np.median(quality.amplitudes(sample.reshape(-1, sample.shape[2]).astype(float))))
-    if stored and not units.is_plausible(stored * scale):
-        raise EvenbandError(f"X: {units.implausible_amplitude(stored * scale, stored)}")
-    return np.asarray(values if scale == 1 else values * scale, np.float32)
-
-
-def _refuse_unfiltered(values: np.ndarray, task: Task) -> None:
-    sample, signs = _sample(values), []
+def _refuse_unfiltered(values: np.ndarray, task: Task, has_own_band: bool) -> None:
+    sample, signs = values[:: -(-len(values) // _WINDOWS_TO_JUDGE)], []
     offset, spread = np.median(np.abs(sample.mean(2))), np.median(sample.std(2))
     if task.band[0] and offset > max(_RAW_OFFSET_MICROVOLTS, 3 * spread):
         signs.append(f"an offset of {offset:,.0f} µV")
-    power = welch(torch.tensor(sample)).mean((0, 1)).numpy()
-    for mains in (50, 60):
+    power = welch(sample, SFREQ, nperseg=min(200, sample.shape[2]), nfft=200)[1].mean((0, 1))
+    for mains in map(int, MAINS):
         is_notched = task.line_freq in (None, mains)
         if is_notched and power[mains] > _RAW_MAINS_RATIO * max(power[mains - 3], power[mains + 3]):
             signs.append(f"mains hum at {mains} Hz")
+    passed = task.filter().gain(2000)[: 10 * len(power) : 10] > 0.01
+    outside = ~binary_dilation(passed, iterations=3)  # a short epoch smears its spectrum
+    if has_own_band and power[outside].sum() > _RAW_SHARE_OUTSIDE * power.sum():
+        signs.append("power outside {:g}-{:g} Hz".format(*task.band))
     if signs:
         raise EvenbandError(
             f"An array at 200 Hz is taken to be preprocessed, but X has {' and '.join(signs)}. "

@@ -1,7 +1,8 @@
-"""Writing results so that a crash, a second run or `--overwrite` loses nothing."""
+"""Reading and writing files so that a crash loses nothing, and damage shows."""
 
 import hashlib
 import json
+import os
 import tomllib
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,15 +10,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import xxhash
+from platformdirs import user_cache_path
+
 from evenband.errors import EvenbandError
 
 LEDGER = ".evenband.json"
-_LONGEST_VALUES_SHOWN = 40  # two hashes are longer, and would tell nobody anything
 
 
 def digest(value: object) -> str:
     """A short, stable hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def checksum(path: Path, start: int = 0) -> str:
+    """Of a file's bytes from `start` on."""
+    with path.open("rb") as file:
+        file.seek(start)
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
 
 
 @contextmanager
@@ -70,12 +80,33 @@ def read_versioned(path: Path, kind: str, format_version: int) -> dict[str, Any]
             f"{path.parent} is not an evenband {kind}: it has no {path.name} that says so. "
             "Check the path."
         )
-    if stored.get("format_version") != format_version:
+    if stored.get("format_version") not in range(1, format_version + 1):
         raise EvenbandError(
             f"{path.parent} is a {kind} of format {stored.get('format_version')}, and this "
-            f"version reads format {format_version}. Upgrade evenband."
+            f"version reads formats up to {format_version}. Upgrade evenband."
         )
     return stored
+
+
+def cache_folder() -> Path:
+    override = os.environ.get("EVENBAND_CACHE")
+    return Path(override).expanduser().resolve() if override else user_cache_path("evenband")
+
+
+def file_states(paths: Sequence[Path]) -> list[tuple[str, int, int, int] | None]:
+    """Changes with any of the files. Copying tools preserve mtime, but none can set ctime."""
+    states: list[tuple[str, int, int, int] | None] = []
+    for path in paths:
+        try:
+            status = path.stat()
+        except OSError:
+            states.append(None)
+        else:
+            states.append((path.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return states
+
+
+_LONGEST_VALUES_SHOWN = 40
 
 
 def claim_folder(
@@ -95,7 +126,7 @@ def claim_folder(
         raise EvenbandError(f"{folder} is a file, but the results need a folder. Change --out.")
     ledger = folder / LEDGER
     earlier = read_json(ledger) if ledger.exists() else {"request": {}, "writes": []}
-    ours = _matching(folder, earlier["writes"])
+    ours = _matching(folder, earlier.get("writes", []))
     if foreign := _matching(folder, writes) - ours:
         raise EvenbandError(
             f"{min(foreign)} was not written by evenband and would be replaced. "

@@ -9,13 +9,14 @@ from typing import Any
 import pandas as pd
 
 from evenband.data.label_table import BIDS_TABLE, read_label_table
-from evenband.data.names import counted, listed, natural_key, printable
+from evenband.data.names import natural_key, printable
 from evenband.data.patterns import path_fields
 from evenband.data.store import is_store
 from evenband.data.task import Task
 from evenband.errors import EvenbandError
 from evenband.recordings.formats import is_recording
 from evenband.storage import LEDGER, digest
+from evenband.text import counted, listed
 
 UNREAD_FORMATS = (".e", ".mat", ".npz", ".nwb", ".trc", ".xdf", ".bdf.gz", ".csv.gz", ".edf.gz")
 """These often hold EEG, so they are listed as skipped and not passed over."""
@@ -26,7 +27,7 @@ _MARKS_OF_RESULTS = {"report.html", "results.json", "config.json"}
 
 
 @dataclass(frozen=True)
-class Source:
+class Listing:
     """The recordings of one dataset, found but not yet read."""
 
     name: str
@@ -37,7 +38,7 @@ class Source:
     table: pd.DataFrame | None
 
 
-def find_source(task: Task, name: str | None = None, only: Sequence[Path] = ()) -> Source:
+def find_listing(task: Task, name: str | None = None, only: Sequence[Path] = ()) -> Listing:
     """Search `task.data`, or take `only` these files of that folder."""
     assert task.data is not None
     if not task.data.exists():
@@ -70,11 +71,13 @@ def find_source(task: Task, name: str | None = None, only: Sequence[Path] = ()) 
     )
 
 
-def select(name: str, origin: str, task: Task, recordings: dict[str, Any]) -> Source:
-    """The source of those `recordings` that the task's pattern matches."""
+def select(name: str, origin: str, task: Task, recordings: dict[str, Any]) -> Listing:
+    """The listing of those `recordings` that the task's pattern matches."""
     matched, left_out = apply_pattern(list(recordings), task.pattern, name)
     table = read_label_table(task.table) if task.table else None
-    return Source(name, origin, task, {path: recordings[path] for path in matched}, left_out, table)
+    return Listing(
+        name, origin, task, {path: recordings[path] for path in matched}, left_out, table
+    )
 
 
 def apply_pattern(paths: list[str], pattern: str | None, name: str) -> tuple[list[str], list[str]]:

@@ -1,0 +1,74 @@
+"""What is done to every signal, be it a file, an array or an MNE object."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from evenband.recordings.recording import SFREQ
+from evenband.settings import Settings
+
+if TYPE_CHECKING:
+    from evenband.dsp.filters import ZeroPhaseFilter
+
+MAINS = (50.0, 60.0)
+_LOWEST_HIGH_PASS = 0.01  # Hz; the filter is then five minutes long
+
+
+def off_is_zero(value: Any, info: ValidationInfo) -> Any:
+    if value is True:
+        raise ValueError("expected a number, or 0 to turn it off")
+    off = value is False or value in ("off", "false", "inf", float("inf"))
+    return 0.0 if off or (value is None and info.field_name == "reject") else value
+
+
+def split_at_commas(names: Any, info: ValidationInfo) -> Any:
+    """A flag gives `Fp1,Fp2` as one string."""
+    if not isinstance(names, str | list | tuple):
+        return names
+    listed = [names] if isinstance(names, str) else list(names)
+    if not listed:
+        raise ValueError("expected at least one channel")
+    if len(listed) == 1 and isinstance(listed[0], str):
+        listed = [name.strip() for name in listed[0].split(",")]
+    if info.field_name == "reference" and str(listed[0]).lower() == "average":
+        return "average"
+    return listed
+
+
+class Preprocessing(Settings):
+    """A decoder stores these. What is decided over a whole file, such as its unit, stands apart."""
+
+    band: tuple[float, float] = Field(
+        (0.3, 75.0), description="Pass band in Hz. A lower edge of 0 turns the high-pass off."
+    )
+    line_freq: Annotated[float, Field(ge=0, lt=SFREQ / 2 - 1)] | None = Field(
+        None,
+        description="Mains frequency to remove, in Hz; 0 for none. "
+        "Default: what BIDS says, else both 50 and 60.",
+    )
+    reference: str | list[str] | None = Field(
+        None,
+        description="Re-reference to 'average', or to the mean of the named channels. "
+        "Default: as recorded.",
+    )
+
+    _mains_may_be_off = field_validator("line_freq", mode="before")(off_is_zero)
+    _reference_names = field_validator("reference", mode="before")(split_at_commas)
+
+    @field_validator("band")
+    @classmethod
+    def _is_a_band(cls, band: tuple[float, float]) -> tuple[float, float]:
+        low, high = band
+        if not (low == 0 or low >= _LOWEST_HIGH_PASS) or not low < high <= SFREQ / 2:
+            raise ValueError(
+                f"expected a lower edge of 0 or from {_LOWEST_HIGH_PASS} Hz, "
+                f"then a higher one up to {SFREQ / 2:g} Hz"
+            )
+        return band
+
+    def filter(self, stated_mains: float | None = None) -> "ZeroPhaseFilter":
+        from evenband.dsp.filters import ZeroPhaseFilter  # SciPy is slow to import
+
+        mains = stated_mains if self.line_freq is None else self.line_freq
+        notches = MAINS if mains is None else [mains] if 2 < mains < SFREQ / 2 - 1 else []
+        return ZeroPhaseFilter(SFREQ, self.band, notches)
