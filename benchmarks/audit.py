@@ -24,14 +24,15 @@ from sklearn.decomposition import PCA
 from torch import nn
 
 import evenband
-from evenband.api.job import Job
-from evenband.api.models import Context, resolve_models
 from evenband.bias.examples import collect_examples
 from evenband.bias.metrics import bias_metrics
 from evenband.bias.sample import draw_sample, spread, within
 from evenband.bias.settings import AuditSettings
 from evenband.data.opening import open_corpus
 from evenband.data.splits import SUBSETS
+from evenband.experiment.job import Job
+from evenband.experiment.resolving import resolve_models
+from evenband.experiment.sources import Context
 from evenband.models.spectra import band_pass
 from evenband.training.runtime import CPU
 
@@ -81,7 +82,7 @@ def plain(data, model):
     sample, found = draw_sample(corpus, SETTINGS.windows), []
     bands = within(sample.passband)
     for each in resolve_models(model, job):
-        encoder = each.encoder(Context(job, corpus))
+        encoder = each.source.encoder(Context(job, corpus))
         plain_distances(encoder, sample, bands)
         examples = collect_examples(encoder, sample, bands, SETTINGS, CPU)
         part = sample.windows.table["part"].to_numpy()[examples.windows]

@@ -32,11 +32,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import evenband
-from evenband.api.evaluation import Evaluation
-from evenband.api.job import Job
-from evenband.api.models import resolve_model
 from evenband.data.opening import open_corpus
 from evenband.electrodes import canonical_names
+from evenband.experiment.job import Job
+from evenband.experiment.resolving import resolve_model
+from evenband.experiment.study import Study
 from evenband.models.outside.library import braindecode
 
 
@@ -56,8 +56,8 @@ class Problem:
 def with_evenband(problem: Problem) -> float:
     job = Job.make(0, "cpu", problem.precision, None)
     model = resolve_model(f"braindecode:CBraMod:{problem.weights}", job)
-    evaluation = Evaluation(open_corpus(problem.task, pick=problem.ch_names), job)
-    rows = evaluation.predictions(model, job.seed)
+    study = Study(open_corpus(problem.task, pick=problem.ch_names), job)
+    rows = study.predictions(model, job.seed).table
     return balanced_accuracy_score(rows["label"], rows["prediction"])
 
 
@@ -104,7 +104,7 @@ def posed(task: Path, weights: Path | None, precision: str, scratch: Path) -> Pr
     caps = [montage.ch_names for montage in open_corpus(task).montages]
     shared = [name for name in caps[0] if all(name in cap for cap in caps)]
     corpus = open_corpus(task, pick=shared)
-    planned = Evaluation(corpus, Job.make(0, "cpu", precision, None))
+    planned = Study(corpus, Job.make(0, "cpu", precision, None))
     windows = planned.windows
     folds = [
         tuple(f.rows(windows.table, part) for part in ("train", "test")) for f in planned.folds

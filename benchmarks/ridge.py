@@ -15,36 +15,35 @@ from pathlib import Path
 from unittest import mock
 
 import evenband
-from evenband.api.evaluation import Evaluation
-from evenband.api.job import Job
-from evenband.api.models import Context, resolve_model
 from evenband.data.opening import open_corpus
-from evenband.evaluation import fitting
+from evenband.decoding import features
+from evenband.evaluation.cross_validation import cross_validate, fit_fold
+from evenband.experiment.job import Job
+from evenband.experiment.resolving import resolve_model
+from evenband.experiment.study import Study
 
 
 def compare(task: Path, name: str) -> None:
-    corpus, extract, spent = open_corpus(task), fitting.extract, []
+    corpus, extract, spent = open_corpus(task), features._extract, []
 
     def timed_extract(*arguments: object) -> object:
         started = time.perf_counter()
-        features = extract(*arguments)
+        found = extract(*arguments)
         spent.append(time.perf_counter() - started)
-        return features
+        return found
 
     print("| probe | balanced accuracy | seconds, without encoding |\n|---|---|---|")
     for kind in ("ridge", "paper-50m", "paper-1b"):
         job = Job.make(0, "auto", "auto", {"probe": {"kind": kind}})
-        evaluation, model = Evaluation(corpus, job), resolve_model(name, job)
+        study, model = Study(corpus, job), resolve_model(name, job)
+        learner_for = study.learner_for(model, job, study.folds)
+        learners = {fold: learner_for(fold) for fold in study.folds}
+        spent.clear()
         started = time.perf_counter()
-        encoders = [model.candidates(Context(job, corpus, fold)) for fold in evaluation.folds]
-        spent[:] = [time.perf_counter() - started]
-        with (
-            mock.patch.object(fitting, "extract", timed_extract),
-            mock.patch.object(type(model), "candidates", side_effect=encoders),
-        ):
-            rows = evaluation.predictions(model, 0)
+        with mock.patch.object(features, "_extract", timed_extract):
+            table, _ = cross_validate(learners.__getitem__, study.store, study.folds, 0)
         seconds = time.perf_counter() - started - sum(spent)
-        score = evaluation.result(model, [rows])["balanced_accuracy"]
+        score = (table["prediction"] == table["label"]).groupby(table["label"]).mean().mean()
         print(f"| {kind} | {score:.3f} | {seconds:.1f} |")
 
 
@@ -53,10 +52,11 @@ def wide(folder: Path) -> None:
     evenband.prepare(task, out=folder / "corpus")
     config = {"encoder": {"layer": 1}, "probe": {"poolings": ["flatten"]}}
     job, started = Job.make(0, "auto", "auto", config), time.perf_counter()
-    evaluation = Evaluation(open_corpus(folder / "corpus", stride=0.52, split="holdout"), job)
-    fitted = next(evaluation.fits(resolve_model("random:fame-50m", job), job))
+    study = Study(open_corpus(folder / "corpus", stride=0.52, split="holdout"), job)
+    model, (fold,) = resolve_model("random:fame-50m", job), study.folds
+    fitted = fit_fold(study.learner_for(model, job, [fold])(fold), study.store, fold, 0)
     print(
-        f"{len(evaluation.windows):,} windows of {fitted.decoder.readout.settings.n_features:,} "
+        f"{len(study.windows):,} windows of {fitted.decoder.heads[0].settings.n_features:,} "
         f"features: {time.perf_counter() - started:.0f} s, "
         f"peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB"
     )

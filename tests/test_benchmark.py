@@ -10,16 +10,20 @@ from scipy import stats
 
 import evenband
 from evenband import EvenbandError
-from evenband.api.job import Job
-from evenband.api.models import Context, resolve_model
-from evenband.api.suites import statistics
-from evenband.api.suites.cells import Planner
-from evenband.api.suites.pooling import Noisy, share_of
-from evenband.api.suites.suite import PretrainingData, Suite
-from evenband.api.suites.trials import cost, fewer_labels, without_channels
 from evenband.data.cutting import labelled_windows
 from evenband.data.opening import open_corpus
 from evenband.data.splits import make_folds
+from evenband.data.task import Task
+from evenband.decoding.embedder import Embedder
+from evenband.decoding.input_spec import InputSpec
+from evenband.experiment.job import Job
+from evenband.experiment.resolving import resolve_model
+from evenband.experiment.sources import Context
+from evenband.suites import statistics
+from evenband.suites.cells import Planner
+from evenband.suites.conditions import cost, fewer_labels, without_channels
+from evenband.suites.pooling import Noisy, share_of
+from evenband.suites.suite import PretrainingData, Suite
 
 STUDIES = sorted((Path(__file__).parents[1] / "studies").glob("*.toml"))
 SMALL = "task.folds = 2\ntraining.steps = 2\nencoder = { width = 16, layers = 1 }\n"
@@ -87,13 +91,15 @@ def test_a_cell_scores_as_evaluate_does_and_the_tables_agree(bench, small_cohort
 def test_flops_are_those_of_the_transformer(small_cohort, seconds):
     windows = labelled_windows(open_corpus(small_cohort, window=seconds))
     job = Job.make(0, "cpu", "fp32", {"window": seconds})
-    encoder = resolve_model("random:fame-tiny", job).encoder(
+    encoder = resolve_model("random:fame-tiny", job).source.encoder(
         Context(job, open_corpus(small_cohort))
     )
     # A tokenizer; then in three of the four blocks, projections, feed-forward and attention.
     tokens, width = 6 * seconds, 128
     products = tokens * 200 * width + 3 * (tokens * (4 + 8) * width**2 + 2 * tokens**2 * width)
-    assert cost(encoder, windows)["flops"] == pytest.approx(2 * products, rel=0.01)
+    assert cost(Embedder.of(encoder, "mean", InputSpec.of(windows, Task())), windows)[
+        1
+    ] == pytest.approx(2 * products, rel=0.01)
 
 
 def test_only_new_or_changed_cells_are_computed(bench, tmp_path):
@@ -140,7 +146,7 @@ def test_every_setting_names_another_cell(tmp_path, small_cohort, change):
     text = f'models = ["fame-tiny"]\n[variants.changed]\nmodel = "fame-tiny"\n{change}'
     planner = planned(tmp_path / "suite.toml", text, small_cohort)
     plain, changed = (planner.entries(name)[0] for name in ("fame-tiny", "changed"))
-    assert plain.score_file(0) != changed.score_file(0)
+    assert plain.score_key(0) != changed.score_key(0)
 
 
 def test_shared_pretraining_holds_no_test_subject_of_any_task(tmp_path, small_cohort, other_cohort):
@@ -162,11 +168,11 @@ def test_shared_pretraining_holds_no_test_subject_of_any_task(tmp_path, small_co
     used = {}
     for entry in entries:
         files = entry.corpus.files
-        for number, fold in enumerate(entry.trial.folds):
+        for number, fold in enumerate(entry.study.folds):
             context = Context(
-                entry.job, entry.corpus, fold if entry.model.depends_on_fold else None
+                entry.job, entry.corpus, fold if entry.model.source.depends_on_fold else None
             )
-            corpora, allowed = entry.model.sources(entry.corpus, context)
+            corpora, allowed = entry.model.source.data(entry.corpus, context)
             seen = {
                 fingerprint
                 for corpus, mask in zip(corpora, allowed, strict=True)

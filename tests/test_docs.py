@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from data.eeg_files import write_edf
 
-from evenband.api.job import Config
 from evenband.cli import main
 from evenband.cli.commands import app
+from evenband.experiment.job import Config
 from evenband.training import recipes
 
 ROOT = Path(__file__).parents[1]
@@ -29,7 +29,7 @@ def workplace(small_cohort, tmp_path, monkeypatch):
     def short(name, changes):
         return recipes.make_recipe(name, recipes.merged(changes, SHORT))
 
-    monkeypatch.setattr("evenband.api.job.make_recipe", short)
+    monkeypatch.setattr("evenband.experiment.job.make_recipe", short)
     for key, value in SMALL_AUDIT.items():
         monkeypatch.setitem(vars(Config().audit), key, value)  # the shared default
     for module in ("auditing", "evaluation", "pretraining", "decoding"):  # pages are slow to draw

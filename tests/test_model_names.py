@@ -8,9 +8,10 @@ import torch
 from hub_cache import cached_repository
 
 import evenband
-from evenband.api.job import Job
-from evenband.api.models import Context, Stored, ToPretrain, resolve_model, resolve_models
 from evenband.errors import EvenbandError
+from evenband.experiment.job import Job
+from evenband.experiment.resolving import resolve_model, resolve_models
+from evenband.experiment.sources import Context, Stored, ToPretrain
 from evenband.models.outside import library
 
 SMALL = {"encoder": {"width": 16, "layers": 2, "heads": 2}}
@@ -79,9 +80,9 @@ def test_a_missing_extra_is_named(monkeypatch):
 def test_a_name_wins_over_a_folder_unless_it_is_a_path(checkpoint, tmp_path, monkeypatch, capsys):
     shutil.copytree(checkpoint, tmp_path / "fame-tiny")
     monkeypatch.chdir(tmp_path)
-    assert isinstance(resolve_model("fame-tiny", job()), ToPretrain)
+    assert isinstance(resolve_model("fame-tiny", job()).source, ToPretrain)
     assert "./fame-tiny" in capsys.readouterr().err
-    assert isinstance(resolve_model("./fame-tiny", job()), Stored)
+    assert isinstance(resolve_model("./fame-tiny", job()).source, Stored)
 
 
 @pytest.mark.parametrize("name", ["hf:lab/model", "hf:lab/model@main"])
@@ -90,8 +91,12 @@ def test_a_checkpoint_loads_from_the_hub(checkpoint, tmp_path, monkeypatch, name
     shutil.copytree(checkpoint, snapshot, dirs_exist_ok=True)
     (model, twin), local = resolve_models(name, job()), resolve_model(checkpoint, job())
     assert (model.name, twin.name) == (name, f"random:{name}")
-    assert model.trained_on == local.trained_on != []  # so the overlap check holds here too
-    torch.testing.assert_close(*(m.encoder(Context(job())).state_dict() for m in (model, local)))
+    assert (
+        model.source.trained_on == local.source.trained_on != []
+    )  # so the overlap check holds here too
+    torch.testing.assert_close(
+        *(m.source.encoder(Context(job())).state_dict() for m in (model, local))
+    )
 
 
 @pytest.mark.parametrize("name", ["hf:lab/other", "hf:lab/model@v2", "hf:", "hf:a b/c/d"])
@@ -108,14 +113,14 @@ def test_modules_and_functions_are_wrapped():
     models = resolve_models([spread, torch.nn.Flatten(), torch.nn.Flatten()], job())
     assert [model.name for model in models] == ["spread", "Flatten", "Flatten (3)"]
     signal = torch.arange(800.0).view(1, 2, 400)
-    tokens = models[0].encoder(Context(job()))(signal, ["C3", "C4"])
+    tokens = models[0].source.encoder(Context(job()))(signal, ["C3", "C4"])
     assert torch.equal(tokens.flatten(1), spread(signal))
 
 
 def test_a_table_changes_only_the_model_that_it_names():
     tables = job(layers=2, **{"fame-tiny": {"width": 16}, "LUNA": {"sfreq": 256}})
     models = resolve_models(["random:fame-tiny", "random:mae-tiny"], tables)
-    settings = [model.encoder(Context(tables)).settings for model in models]
+    settings = [model.source.encoder(Context(tables)).settings for model in models]
     assert [(each.width, each.layers) for each in settings] == [(16, 2), (128, 2)]
     with pytest.raises(EvenbandError, match=r"names no model\. Did you mean fame-tiny\?"):
         resolve_models("fame-tiny", job(**{"fame_tiny": {"width": 16}}))

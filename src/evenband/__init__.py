@@ -11,19 +11,25 @@ if TYPE_CHECKING:
     from evenband.api.data import inspect, load_windows, prepare, simulate
     from evenband.api.decoding import fit, predict
     from evenband.api.embedding import embed
-    from evenband.api.estimators import EEGClassifier, EEGEmbedder
     from evenband.api.evaluation import evaluate
-    from evenband.api.exporting import export
-    from evenband.api.loading import load
+    from evenband.api.loading import export, load
     from evenband.api.pretraining import pretrain
     from evenband.api.running import demo, run
     from evenband.errors import EvenbandError
+    from evenband.estimators import EEGClassifier, EEGEmbedder
+    from evenband.models.encoder import Encoder, TokenLayout
     from evenband.models.wrapped import Wrapped
+    from evenband.objectives.objective import Objective
+    from evenband.settings import Settings
 
 __all__ = [
     "EEGClassifier",
     "EEGEmbedder",
+    "Encoder",
     "EvenbandError",
+    "Objective",
+    "Settings",
+    "TokenLayout",
     "Wrapped",
     "__version__",
     "audit",
@@ -52,9 +58,11 @@ _HOMES = {
     "api.benchmarking": ("benchmark",),
     "api.decoding": ("fit", "predict"),
     "api.embedding": ("embed",),
-    "api.estimators": ("EEGClassifier", "EEGEmbedder"),
-    "api.exporting": ("export",),
-    "api.loading": ("load",),
+    "estimators": ("EEGClassifier", "EEGEmbedder"),
+    "api.loading": ("export", "load"),
+    "models.encoder": ("Encoder", "TokenLayout"),
+    "objectives.objective": ("Objective",),
+    "settings": ("Settings",),
     "models.wrapped": ("Wrapped",),
     "api.running": ("demo", "run"),
     "errors": ("EvenbandError",),

@@ -7,11 +7,11 @@ from data.eeg_files import noise, write_edf, write_edfs
 
 import evenband
 from evenband import EvenbandError, Wrapped
-from evenband.api import auditing
 from evenband.bias.sample import draw_sample
 from evenband.data.cutting import labelled_windows
 from evenband.data.opening import open_corpus
 from evenband.data.splits import SUBSETS, make_folds
+from evenband.experiment import auditing
 from evenband.report.audit import comparison, sections
 from evenband.report.page import Section, render
 

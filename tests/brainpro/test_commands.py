@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import evenband
-from evenband.api.branches import identity_probes
 from evenband.errors import EvenbandError
+from evenband.experiment.branches import identity_probes
 
 
 @pytest.fixture(scope="module")

@@ -5,9 +5,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from evenband.decoding.decoder import Decoder, Wiring
+from evenband.decoding.embedder import Embedder
+from evenband.decoding.input_spec import InputSpec
+from evenband.decoding.learners.gradient import Supervision
 from evenband.errors import EvenbandError
-from evenband.evaluation.decoder import Decoder
-from evenband.evaluation.supervised import Supervision
 from evenband.models.channels import standard_montage
 from evenband.models.registry import build_encoder
 from evenband.training.recipes import make_recipe
@@ -133,7 +135,11 @@ def test_the_papers_head(encoder, n_classes, n_logits):
 def test_a_long_window_averages_the_logits_of_its_pieces(encoder):
     tuned = encoder.for_task("affect", {"merge": "mean"})
     head = Supervision(**encoder.finetuning | {"piece": 0.4}).readout(128, 3)
-    decoder = Decoder(tuned, head, CAP, "abc", 200).eval()
+    decoder = Decoder(
+        Embedder.of(tuned, "flatten", InputSpec(channels=CAP, caps=[CAP.ch_names])),
+        [head],
+        Wiring(classes=list("abc"), n_times=200, piece=80),
+    ).eval()
     each = [head(tuned(SIGNAL[..., at : at + 80], NAMES)[:, 0]) for at in (0, 80, 120)]
     assert_close(decoder.logits(SIGNAL, CAP), sum(each) / 3)
 

@@ -40,7 +40,7 @@ def stacked(study, tmp_path_factory):
     out = tmp_path_factory.mktemp("stacked")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "evenband.evaluation.probing.stack", lambda x, _: (np.full(len(x), 0.02), 0.0)
+            "evenband.decoding.learners.stack.stack", lambda x, _: (np.full(len(x), 0.02), 0.0)
         )
         evenband.fit(study, out=out, steps=2, precision="fp32", **TASK)
     return out

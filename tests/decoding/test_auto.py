@@ -5,11 +5,17 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from data.eeg_files import noise, write_edf
 from decoding.flicker import CHANNELS, LABELS, TASK, write
 
 import evenband
 from evenband import EEGClassifier, EvenbandError
+from evenband.data.opening import open_corpus
+from evenband.evaluation.cross_validation import fit_fold
+from evenband.experiment.job import Job
+from evenband.experiment.resolving import resolve_model
+from evenband.experiment.study import Study
 from evenband.storage import read_json
 
 CLASSICAL = {"auto": {"models": ["bandpower", "spectrum", "riemann"]}}
@@ -30,17 +36,16 @@ def test_fit_defaults_to_auto_and_the_decoder_stands_alone(stacked, tmp_path):
 
 
 def test_the_stored_stack_is_the_one_that_was_scored(study):
-    from evenband.api.evaluation import Evaluation
-    from evenband.api.job import Job
-    from evenband.api.models import resolve_model
-    from evenband.data.opening import open_corpus
-
     job = Job.make(0, "cpu", "fp32", {"training": {"steps": 2}})
-    evaluation = Evaluation(open_corpus(study, **TASK), job)
-    fitted = next(evaluation.fits(resolve_model("auto", job), job))
-    tested = evaluation.windows[evaluation.folds[0].rows(evaluation.windows.table, "test")]
-    again = fitted.decoder.window_logits(tested, job.runtime)
-    np.testing.assert_allclose(again, fitted.test_logits, atol=1e-3)
+    scored = Study(open_corpus(study, **TASK), job)
+    fold, windows = scored.folds[0], scored.windows
+    learner = scored.learner_for(resolve_model("auto", job), job, scored.folds)(fold)
+    decoder, rows = (
+        fit_fold(learner, scored.store, fold, 0).decoder,
+        fold.rows(windows.table, "test"),
+    )
+    again = decoder.window_logits(windows[rows], job.runtime)
+    np.testing.assert_allclose(again, scored.store.logits(decoder, rows), atol=1e-3)
 
 
 def test_auto_finds_the_one_member_that_can_see_the_class(tmp_path):
@@ -113,6 +118,13 @@ def test_calibration_is_its_own_row_and_carries_over_to_predict(tmp_path):
         evenband.predict(new, decoder)
     with pytest.raises(EvenbandError, match="all their windows"):
         evenband.export(decoder, out=tmp_path / "x.onnx")
+
+    person = evenband.load_windows(new, pattern="{subject}0_{label}.edf")
+    signal = torch.from_numpy(person.X)
+    adapted = evenband.load(decoder).adapted(signal, person.ch_names)
+    one = adapted(signal[:1], person.ch_names).detach()[0, adapted.classes.index("low")]
+    assert one == pytest.approx(alone["p_low"][0], abs=1e-4)
+    assert evenband.export(adapted, out=tmp_path / "x.onnx").exists()
 
 
 def test_calibration_is_refused_for_a_label_that_belongs_to_the_person(tmp_path):

@@ -9,7 +9,7 @@ from decoding.flicker import CHANNELS, LABELS, TASK, write
 
 import evenband
 from evenband import EvenbandError
-from evenband.api import embedding
+from evenband.decoding import embeddings
 from evenband.training import inference
 
 
@@ -40,7 +40,7 @@ def test_files_keep_the_order_of_recordings_with_different_caps(tmp_path, monkey
         write(tmp_path / "eeg" / f"{name}.edf", seed, CHANNELS[: 3 if name == "b" else 4])
     keys = TASK | {"pattern": None, "pooling": "time"}
     alone = evenband.embed(tmp_path / "eeg" / "c.edf", "bandpower", **keys)
-    monkeypatch.setattr(embedding, "_MOST_BLOCK_ROWS", 5)
+    monkeypatch.setattr(embeddings, "_MOST_BLOCK_ROWS", 5)
     for name in ("x.parquet", "x.npz"):
         evenband.embed(tmp_path / "eeg", "bandpower", out=tmp_path / name, **keys)
     table = pd.read_parquet(tmp_path / "x.parquet")
@@ -58,7 +58,7 @@ def test_files_keep_the_order_of_recordings_with_different_caps(tmp_path, monkey
 
 
 def test_memory_does_not_hold_the_whole_result(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(embedding, "_BLOCK_VALUES", 2**16)
+    monkeypatch.setattr(embeddings, "_BLOCK_VALUES", 2**16)
     keys = {"window": 1, "stride": 0.1, "pooling": "flatten"}
     evenband.load_windows(study)
     tracemalloc.start()

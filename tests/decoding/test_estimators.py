@@ -182,3 +182,30 @@ def test_wrong_labels_are_named(w):
     for y, message in [(w.y[:5], "24 epochs"), (np.zeros(24), "two classes"), (None, "one value")]:
         with pytest.raises(EvenbandError, match=message):
             classifier.fit(w.X, y)
+
+
+def test_training_and_prediction_see_the_same_reference(w):
+    common = 300 * np.random.default_rng(0).normal(size=(len(w.X), 1, 400)).cumsum(-1) / 20
+    fitted = EEGClassifier("riemann", reference="average", preprocess=False, reject=0, **READY)
+    assert fitted.fit((w.X + common)[:16], w.y[:16]).score(w.X[16:], w.y[16:]) == 1
+    assert fitted.n_features_in_ == len(CHANNELS)
+
+
+def test_a_band_holds_for_an_array_at_200_hz(w, averaged):
+    narrow, wide = (
+        EEGEmbedder("spectrum", **band, **READY).fit_transform(w.X)
+        for band in ({"band": (20, 75)}, {})
+    )
+    assert (wide - narrow)[:, 4].min() > 5  # log power at 5 Hz
+    assert np.abs(wide - narrow)[:, 30].max() < 0.1
+    with pytest.raises(EvenbandError, match="power outside 2-40 Hz"):
+        EEGClassifier.from_decoder(averaged, **READY).predict(
+            w.X + 30 * np.sin(np.arange(400) * 2.2)
+        )
+
+
+def test_only_eeg_is_used_and_only_classes_are_learned(w):
+    epochs = as_epochs(w.X, 200, kinds=["eog"] + ["eeg"] * 7)
+    assert CHANNELS[0] not in EEGClassifier("spectrum").fit(epochs, w.y).decoder_.spec.usual
+    with pytest.raises(EvenbandError, match="continuous"):
+        EEGClassifier("spectrum", **READY).fit(w.X, np.linspace(0, 1, len(w.X)))

@@ -8,7 +8,7 @@ from decoding.flicker import CHANNELS, LABELS, PEOPLE, SMALL, TASK, write
 
 import evenband
 from evenband import EvenbandError
-from evenband.evaluation.decoder import Decoder
+from evenband.decoding.decoder import Decoder
 from evenband.storage import read_json
 
 

@@ -162,7 +162,7 @@ def test_a_decoder_from_the_hub_needs_only_the_files_asked_for(
             shutil.copy(path, tmp_path)
         return tmp_path
 
-    monkeypatch.setattr("evenband.api.models.download", download)
+    monkeypatch.setattr("evenband.experiment.resolving.download", download)
     assert evenband.predict(study, "hf:lab/flicker@v1").equals(evenband.predict(study, decoder))
 
 

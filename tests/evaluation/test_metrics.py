@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from evenband.evaluation.calibration import calibrate
-from evenband.evaluation.metrics import interval, paired_difference, score
-from evenband.evaluation.predictions import prediction_table, write_table
+from evenband.data.target import Target
+from evenband.decoding.predictions import prediction_table, write_table
+from evenband.decoding.temperature import fit_temperature
+from evenband.evaluation.scoring import score
+from evenband.evaluation.uncertainty import interval, paired_difference
 
 
 def predictions(classes, seed=0, n_windows=300):
@@ -16,7 +18,7 @@ def predictions(classes, seed=0, n_windows=300):
     table = pd.DataFrame({"recording": subjects, "subject": subjects, "onset": 0.0})
     table["label"] = np.array(classes)[truth]
     logits = np.eye(len(classes))[truth] + rng.normal(size=(n_windows, len(classes)))
-    return prediction_table(table, logits, classes).assign(seed=seed)
+    return prediction_table(table, logits, Target(classes)).assign(seed=seed)
 
 
 @pytest.mark.parametrize("classes", [["a", "b"], ["a", "b", "c"]])
@@ -34,7 +36,7 @@ def test_metrics_are_scikit_learns(classes):
         "auroc": metrics.roc_auc_score(marks, probabilities),
         "auc_pr": metrics.average_precision_score(marks, probabilities),
     }
-    result = score(table, classes)
+    result = score(table, Target(classes)).content()
     assert {key: result[key] for key in expected} == pytest.approx(expected)
     assert result["confusion"] == metrics.confusion_matrix(truth, guess).tolist()
     recalls = metrics.recall_score(truth, guess, average=None)
@@ -44,11 +46,11 @@ def test_metrics_are_scikit_learns(classes):
 def test_seeds_give_a_mean_and_a_spread():
     runs = [predictions(["a", "b"], seed) for seed in range(3)]
     each = [metrics.balanced_accuracy_score(run["label"], run["prediction"]) for run in runs]
-    result = score(pd.concat(runs), ["a", "b"])
+    result = score(pd.concat(runs), Target(["a", "b"])).content()
     assert result["balanced_accuracy"] == pytest.approx(np.mean(each))
     assert result["sd"]["balanced_accuracy"] == pytest.approx(np.std(each, ddof=1))
     difference = paired_difference(runs[0], runs[1])
-    assert difference["difference"] == pytest.approx(each[0] - each[1])
+    assert difference[0] == pytest.approx(each[0] - each[1])
 
 
 def test_the_interval_covers_the_truth_when_people_differ():
@@ -70,8 +72,8 @@ def test_a_diagnosis_is_also_scored_person_by_person():
     table = pd.DataFrame({"subject": list("aaabbbcccddd"), "onset": 0.0})
     table = table.assign(recording=table["subject"], label=["ill"] * 6 + ["well"] * 6)
     evidence = np.array([2, 2, -1, 2, 2, -1, -2, -2, 1, 2, 2, -1])  # for "ill"; d is mistaken
-    rows = prediction_table(table, np.column_stack([evidence, -evidence]), ["ill", "well"])
-    result = score(rows.assign(seed=0), ["ill", "well"])
+    rows = prediction_table(table, np.column_stack([evidence, -evidence]), Target(["ill", "well"]))
+    result = score(rows.assign(seed=0), Target(["ill", "well"])).content()
     assert result["per_person"]["confusion"] == [[2, 0], [1, 1]]
 
 
@@ -79,12 +81,12 @@ def test_calibration_recovers_a_planted_temperature():
     rng = np.random.default_rng(0)
     labels = rng.integers(2, size=20_000)
     evidence = rng.normal(2.0 * labels - 1)  # the log odds are twice this
-    factor, _ = calibrate(np.column_stack([np.zeros_like(evidence), 10 * evidence]), labels)
+    factor, _ = fit_temperature(np.column_stack([np.zeros_like(evidence), 10 * evidence]), labels)
     assert factor == pytest.approx(0.2, rel=0.05)
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
     table = pd.DataFrame({"=name": ["=1+1", "@home", "-3", "plain"], "onset": [-1.5, 0, 1, 2]})
-    write_table(table, tmp_path / "out.csv")
+    write_table(tmp_path / "out.csv", table)
     lines = (tmp_path / "out.csv").read_text().splitlines()
     assert lines == ["'=name,onset", "'=1+1,-1.5", "'@home,0", "-3,1", "plain,2"]

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 import torch
 
 import evenband.models.outside.library
-from evenband.api.job import Job
-from evenband.api.models import Context, resolve_model
+from evenband.experiment.job import Job
+from evenband.experiment.resolving import resolve_model
+from evenband.experiment.sources import Context
 
 CAP = "Fp1 Fp2 F7 F3 Fz F4 F8 T7 C3 Cz C4 T8 P7 P3 Pz P4 P8 O1 O2".split()  # noqa: SIM905
 SMALL = {
@@ -42,7 +43,7 @@ def job(table=NEEDED):
 
 
 def encoder(model, table=NEEDED):
-    return resolve_model(model, job(table)).encoder(Context(job(table)))
+    return resolve_model(model, job(table)).source.encoder(Context(job(table)))
 
 
 def microvolts(n_channels=19, n_times=400):

@@ -11,8 +11,9 @@ import torch
 from hub_cache import cached_repository
 from outside.networks import CAP, SMALL, encoder, job, microvolts, network
 
-from evenband.api.models import Context, resolve_model, resolve_models
 from evenband.errors import EvenbandError
+from evenband.experiment.resolving import resolve_model, resolve_models
+from evenband.experiment.sources import Context
 from evenband.models.channels import standard_montage
 from evenband.models.outside import library
 
@@ -27,10 +28,10 @@ def holds(adapter, state):
 def test_weights_come_with_an_untrained_twin(saved, name):
     model, twin = resolve_models(saved[name], job())
     assert (model.role, twin.role, twin.name) == ("encoder", "twin", f"random:{saved[name]}")
-    trained, untrained = model.encoder(Context(job())), twin.encoder(Context(job()))
+    trained, untrained = model.source.encoder(Context(job())), twin.source.encoder(Context(job()))
     assert holds(trained, network(name).state_dict())
     assert not holds(untrained, network(name).state_dict())
-    assert holds(untrained, twin.encoder(Context(job())).network.state_dict())
+    assert holds(untrained, twin.source.encoder(Context(job())).network.state_dict())
     assert untrained.settings == trained.settings
 
 
@@ -39,7 +40,7 @@ def test_a_class_without_weights_is_called_untrained(capsys):
     (model,) = resolve_models("braindecode:cbramod", small)
     assert model.role == "twin"
     assert "untrained" in capsys.readouterr().err
-    assert "untrained" in model.encoder(Context(small)).remarks(standard_montage(("Cz",)))[0]
+    assert "untrained" in model.source.encoder(Context(small)).remarks(standard_montage(("Cz",)))[0]
 
 
 @pytest.mark.parametrize("save", [safetensors.torch.save_file, torch.save])
@@ -132,7 +133,7 @@ def test_each_model_of_a_command_is_addressed_by_class_or_in_full(saved):
     table = {"luna": {"sfreq": 128}, other: {"sfreq": 256}, "EEGPT": {"scale": 7, "band": [0, 38]}}
     names = [saved["LUNA"], other, saved["EEGPT"], saved["CBraMod"]]
     models = resolve_models(names, job(table))[::2]
-    contracts = [model.encoder(Context(job())).contract for model in models]
+    contracts = [model.source.encoder(Context(job())).contract for model in models]
     assert [(c.sfreq, c.scale, c.band) for c in contracts] == [
         (128, None, None),
         (256, None, None),
@@ -176,5 +177,5 @@ def test_a_torchaudio_that_does_not_load_is_explained(monkeypatch):
 
 
 def test_braindecode_is_not_imported_until_it_is_needed():
-    code = "import sys, evenband.api.models; sys.exit('braindecode' in sys.modules)"
+    code = "import sys, evenband.experiment.resolving; sys.exit('braindecode' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

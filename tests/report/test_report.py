@@ -10,23 +10,24 @@ import pandas as pd
 import pytest
 
 import evenband
-from evenband.evaluation.metrics import chance, paired_difference, score
-from evenband.evaluation.predictions import prediction_table
-from evenband.report import formats, verdict, write_report
+from evenband.data.target import Target
+from evenband.decoding.predictions import prediction_table
+from evenband.evaluation.scoring import chance, score
+from evenband.evaluation.uncertainty import paired_difference
+from evenband.report import formats, report, verdict
 from evenband.report.page import Cell, Table, label, plot
 from evenband.report.pretraining import read_curves
 
 ODD = ["<b>bold</b> & co", r"$\frac{a$ 50%", "_安静 हि", "bell\x07"]
-FILES = ["*.json", "*.jsonl"]
 
 
 class Page(HTMLParser):
     """What a browser would show: the page's text, its tags, and the text of each plot."""
 
-    def __init__(self, path):
+    def __init__(self, html):
         super().__init__()
         self.text, self.tags, self.plots, self.links = "", set(), [], []
-        self.feed(path.read_text(encoding="utf-8"))
+        self.feed(html)
 
     def handle_starttag(self, tag, attrs):
         self.tags.add(tag)
@@ -56,19 +57,28 @@ def results(accuracies, classes=("a", "b"), n_subjects=8, per_subject=40, seeds=
     def run(accuracy, seed):
         is_right = random.permutation(len(truth)) < accuracy * len(truth)
         guess = np.where(is_right, truth, (truth + 1) % len(classes))
-        return prediction_table(table, np.eye(len(classes))[guess], classes).assign(seed=seed)
+        return prediction_table(table, np.eye(len(classes))[guess], Target(classes)).assign(
+            seed=seed
+        )
 
     frames = {m: pd.concat(run(a, seed) for seed in seeds) for m, a in accuracies.items()}
     about = {"mode": "probe", "overlap": False, "chosen": [{"pooling": "mean"}], "remarks": []}
     found = [
-        {"model": name, "role": "encoder", **about, **score(frame, classes)}
+        {"model": name, "role": "encoder", **about, **score(frame, Target(classes)).content()}
         for name, frame in frames.items()
     ]
     guess = {"model": "chance", "role": "chance", "mode": "probe", "overlap": False}
     return {
-        "results": [*found, guess | chance(table["label"], classes)],
+        "results": [*found, guess | chance(table["label"], Target(classes)).content()],
         "comparisons": [
-            {"model": first, "against": second} | paired_difference(frames[first], frames[second])
+            {"model": first, "against": second}
+            | dict(
+                zip(
+                    ("difference", "ci"),
+                    paired_difference(frames[first], frames[second]),
+                    strict=True,
+                )
+            )
             for first in frames
             for second in frames
             if first < second
@@ -83,7 +93,7 @@ def results(accuracies, classes=("a", "b"), n_subjects=8, per_subject=40, seeds=
 def page_of(folder, **files):
     for name, content in files.items():
         (folder / f"{name}.json").write_text(json.dumps(content))
-    return Page(write_report(folder, FILES))
+    return Page(report(folder, [path.name for path in folder.iterdir()]))
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +110,7 @@ def stored(run):
 
 
 def test_a_run_gives_one_offline_page_with_its_scores(run, stored):
-    page = Page(run / "report.html")
+    page = Page((run / "report.html").read_text(encoding="utf-8"))
     assert all(link.startswith(("data:", "#")) for link in page.links)
     assert not page.tags & {"script", "link"}
     best = max(stored["results"]["results"][:-1], key=lambda result: result["balanced_accuracy"])
@@ -116,7 +126,7 @@ def test_a_run_gives_one_offline_page_with_its_scores(run, stored):
 def test_files_that_the_command_did_not_write_are_ignored(tmp_path, stored):
     (tmp_path / "results.json").write_text("someone else's")
     (tmp_path / "data.json").write_text(json.dumps(stored["data"]))
-    page = Page(write_report(tmp_path, ["data.json"]))
+    page = Page(report(tmp_path, ["data.json"]))
     assert "6 subjects" in page.text
     assert "Scores" not in page.text
 
@@ -187,7 +197,7 @@ def test_a_large_cohort_with_many_classes_and_seeds_stays_small(tmp_path):
     page = page_of(tmp_path, results=content)
     assert all(words in page.text for words in ("S1999", "20. diagnosis 19", "Seed 1", " ±"))
     assert "One prediction a person" in page.text
-    assert (tmp_path / "report.html").stat().st_size < 600_000
+    assert len(report(tmp_path, ["results.json"])) < 600_000
 
 
 def write_log(path, n_steps, parts):

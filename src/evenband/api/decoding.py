@@ -1,44 +1,40 @@
 """`fit` and `predict`: a decoder made from labelled data, and applied to new recordings."""
 
-import copy
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from evenband.api.auto import AUTO
-from evenband.api.evaluation import EVALUATE_FILES, RESULTS
-from evenband.api.job import ConfigLike, Job, PathLike, training_flags
-from evenband.api.loading import load_decoder
-from evenband.api.model_kinds import Calibrated, identities, inputs
-from evenband.api.models import Given, Model, resolve_model, resolve_models
-from evenband.api.new_data import keys_to_keep, open_like, windows_for
-from evenband.api.overview import OVERVIEW
-from evenband.api.pseudonyms import (
-    UnnamedEvaluation,
-    UnnamedJob,
-    recordings_only,
-    without_path,
-    without_paths,
-)
-from evenband.api.result_file import ResultFile, weights_digest
 from evenband.data.opening import open_corpus
+from evenband.decoding.learners.learner import Mode
+from evenband.decoding.new_data import (
+    files_of,
+    open_like,
+    predictions_for,
+)
+from evenband.decoding.predictions import write_table
+from evenband.decoding.stored import DESCRIPTION, describe, save_decoder
 from evenband.errors import EvenbandError
-from evenband.evaluation.decoder import DESCRIPTION
-from evenband.evaluation.fitting import Mode
-from evenband.evaluation.intake import InputSpec
-from evenband.evaluation.predictions import prediction_table, write_table
-from evenband.models.channels import missing
+from evenband.experiment.anonymity import recordings_only, without_folders
+from evenband.experiment.job import ConfigLike, Job, PathLike, training_flags
+from evenband.experiment.models import AUTO, Auto, Model, identities, inputs
+from evenband.experiment.resolving import (
+    load_decoder,
+    resolve_model,
+    resolve_models,
+)
+from evenband.experiment.sources import Instance
+from evenband.experiment.study import PREDICTIONS, RESULTS, Study
 from evenband.models.checkpoint import WEIGHTS
-from evenband.models.registry import ENCODERS
+from evenband.models.wrapped import Wrapped
 from evenband.progress import say
-from evenband.report import write_report
-from evenband.storage import claim_folder, read_json
-from evenband.text import counted
+from evenband.report import REPORT, write_report
+from evenband.storage.folder import OutputFolder
+from evenband.storage.output_file import OutputFile
 from evenband.training.runtime import Runtime
 
 # The overview of the data names files, so it stays out of a folder that is meant to be handed on.
-FIT_FILES = (DESCRIPTION, WEIGHTS, *(name for name in EVALUATE_FILES if name != OVERVIEW))
+_FILES = (DESCRIPTION, WEIGHTS, RESULTS, PREDICTIONS, REPORT)
 _SCORE_KEYS = ("model", "mode", "balanced_accuracy", "ci", "ci_over", "n_windows", "overlap")
 
 
@@ -67,43 +63,27 @@ def fit(
     A checkpoint that was pretrained on these subjects is accepted, and its score is marked. With
     `calibrate`, the decoder centres each person's features on their own unlabelled windows.
     """
-    job: Job = UnnamedJob.make(
-        seed,
-        device,
-        precision,
-        config,
-        training=training_flags(steps, epochs, batch_size),
-        window=task_keys.get("window"),
-        probe={"kind": probe},
-    )
-    folder = Path(out).expanduser()
+    flags = {"training": training_flags(steps, epochs, batch_size), "probe": {"kind": probe}}
+    job = Job.make(seed, device, precision, config, mode, window=task_keys.get("window"), **flags)
     chosen = _storable(resolve_model(model, job))
-    chosen, job = without_path(chosen), without_paths(job)
-    evaluation = UnnamedEvaluation(open_corpus(data, **task_keys), job, mode)
-    models = evaluation.with_controls(resolve_models(chosen, job), calibrate)
-    if calibrate:  # the decoder's own row comes first
-        chosen = Calibrated.of(chosen)
-        models = [chosen, *(each for each in models if each.name != chosen.name)]
-    request = job.request("fit", evaluation.corpus) | {
-        "model": identities([chosen]),
-        "mode": mode,
-    }
-    claim_folder(folder, request, FIT_FILES, overwrite, inputs(evaluation.corpus, models))
-    if evaluation.overlap(chosen):
-        say(f"{chosen.name} was pretrained on this data. Its score is marked, as it may be high.")
-
-    if all((folder / name).exists() for name in (DESCRIPTION, WEIGHTS, RESULTS)):
-        results = read_json(folder / RESULTS)
-    else:
-        results = evaluation.write(models, folder, range(seed, seed + 1))
-        say(f"Fitting {chosen.name} on all the data")
-        decoder = evaluation.final(chosen).decoder
-        decoder.input_spec = InputSpec.of(evaluation.windows, keys_to_keep(evaluation.corpus))
-        decoder.score = {key: results["results"][0][key] for key in _SCORE_KEYS}
-        decoder.encoder = copy.copy(decoder.encoder)  # it may be the caller's own
-        decoder.encoder.trained_on = recordings_only(chosen.trained_on, evaluation.corpus)
-        decoder.save(folder)
-    write_report(folder, FIT_FILES)
+    study = Study(open_corpus(data, **task_keys), job, is_anonymous=True)
+    models = study.with_controls(resolve_models(chosen, job), calibrate)
+    chosen = models[0].centred() if calibrate else models[0]  # the decoder's own row comes first
+    models = [chosen, *(each for each in models if each.name != chosen.name)]
+    request = job.request("fit", study.corpus) | {"model": identities([chosen])}
+    with OutputFolder.open(out, request, _FILES, overwrite, inputs(study.corpus, models)) as output:
+        if study.seen_by(chosen.sources):
+            say(f"{chosen.name} was pretrained on this data, so its score is marked.")
+        results = study.write(models, output, range(seed, seed + 1)).content()
+        if not output.has(DESCRIPTION, WEIGHTS):
+            say(f"Fitting {chosen.name} on all the data")
+            decoder = study.final(chosen)
+            decoder.score = {key: results["results"][0][key] for key in _SCORE_KEYS}
+            seen = [dataset for source in chosen.sources for dataset in source.trained_on]
+            decoder.trained_on = recordings_only(seen, study.corpus)
+            with output.writing(DESCRIPTION, WEIGHTS) as folder:
+                save_decoder(decoder, folder)
+        write_report(output)
     return results
 
 
@@ -124,36 +104,29 @@ def predict(
     `attrs["refused"]` maps each file that gave no row to the reason.
     """
     runtime = Runtime.choose(device, precision)
-    file = None if out is None else ResultFile(out, (".csv", ".parquet"), overwrite)
+    file = None if out is None else OutputFile(out, (".csv", ".parquet"), overwrite)
     decoder = load_decoder(model)
-    corpus = open_like(decoder.input_spec, data, task_keys)
-    windows, refused = windows_for(decoder.input_spec, corpus)
-    request = ["predict", decoder.description(), weights_digest(decoder), runtime.precision]
-    is_due = file is not None and file.claim(request, corpus)
-
-    table = windows.table
-    logits = decoder.window_logits(windows, runtime, "Predicting")
-    rows = prediction_table(table, logits, decoder.classes)
-    absent = [
-        ", ".join(missing(decoder.input_spec.usual, cap.ch_names)) for cap in windows.montages
-    ]
-    rows["rejected"] = table["rejected"]
-    rows["missing_channels"] = table["montage"].map(dict(enumerate(absent)))
-    if table["label"].isna().all():
-        del rows["label"]
-    if n_rejected := int(table["rejected"].sum()):
-        say(f"Over the `reject` limit, and flagged: {counted(n_rejected, 'window')}.")
+    corpus = open_like(decoder.spec, data, task_keys)
+    request = ["predict", describe(decoder), runtime.precision, corpus.task.model_dump(mode="json")]
+    names = corpus.files["recording"].tolist()
+    is_due = file is not None and file.claim(
+        [*request, corpus.fingerprint, names], files_of(corpus)
+    )
+    rows = predictions_for(decoder, corpus, runtime)
     if file and is_due:
         with file.writing():
-            write_table(rows, file.path)
-    rows.attrs["refused"] = refused
+            write_table(file.path, rows)
     return rows
 
 
 def _storable(model: Model) -> Model:
-    if isinstance(model, Given) and type(model.instance) not in ENCODERS.values():
+    """Under a name that holds no folder."""
+    instances = [source.instance for source in model.sources if isinstance(source, Instance)]
+    if model.role == "method" or any(isinstance(encoder, Wrapped) for encoder in instances):
         raise EvenbandError(
             f"{model.name} is Python code, and a decoder's folder holds none. Use it with "
             "`evaluate` or `EEGClassifier`."
         )
-    return model
+    if isinstance(model, Auto):
+        return replace(model, members=[_storable(member) for member in model.members])
+    return replace(model, name=without_folders(model.name))

@@ -1,14 +1,24 @@
-"""`load`: a MODEL or a decoder as a torch module."""
+"""`load` and `export`: a MODEL or a decoder as a torch module, or as an ONNX file."""
 
-import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from evenband.api.job import ConfigLike, Job
-from evenband.api.models import NAMES, Context, from_hub, resolve_model
+from evenband.decoding.decoder import Decoder
+from evenband.decoding.onnx import Export
+from evenband.decoding.stored import describe
 from evenband.errors import EvenbandError
-from evenband.evaluation.decoder import DESCRIPTION, Decoder
+from evenband.experiment.job import ConfigLike, Job, PathLike
+from evenband.experiment.resolving import (
+    encoder_of,
+    find_decoder,
+    resolve_model,
+)
+from evenband.experiment.sources import Context
 from evenband.models.encoder import Encoder
+from evenband.storage import atomic
+from evenband.storage.output_file import OutputFile
+from evenband.training.inference import needs_cpu
 
 
 def load(
@@ -25,43 +35,35 @@ def load(
     An encoder returns tokens, read after `layer` if that is given; a decoder, probabilities.
     """
     job = Job.make(seed, device, "fp32", config)
-    if decoder := find_decoder(model):
-        if layer is not None:
-            raise EvenbandError("A decoder's head reads one layer. Leave `layer` out.")
-        return _placed(decoder, decoder.encoder, job)
-    encoder = at_layer(resolve_model(model, job).encoder(Context(job)), layer)
-    return _placed(encoder, encoder, job)
+    module: Encoder | Decoder | None = find_decoder(model)
+    if module is None:
+        module = encoder_of(resolve_model(model, job), Context(job), layer)
+    elif layer is not None:
+        raise EvenbandError("A decoder's head reads one layer. Leave `layer` out.")
+    return module.to("cpu" if needs_cpu(module) else job.runtime.device).eval()
 
 
-def find_decoder(model: Any) -> Decoder | None:
-    """The decoder that `model` is or names; None if it is anything else."""
-    if isinstance(model, Decoder):
-        return model
-    if not isinstance(model, str | os.PathLike) or model in NAMES:
-        return None
-    folder = _folder(model)
-    return Decoder.load(folder) if (folder / DESCRIPTION).is_file() else None
+def export(
+    model: Any,
+    *,
+    out: PathLike,
+    ch_names: Sequence[str] | None = None,
+    window: float | None = None,
+    layer: int | None = None,
+    config: ConfigLike = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write a graph from `signal`, `(batch, n_channels, n_times)`, to `tokens` or `probabilities`.
 
-
-def load_decoder(model: Any) -> Decoder:
-    is_path = isinstance(model, str | os.PathLike)
-    if decoder := find_decoder(_folder(model) if is_path else model):
-        return decoder
-    raise EvenbandError(
-        f"{model if is_path else type(model).__name__} is not a decoder: it has no {DESCRIPTION}. "
-        "Make one with `evenband fit DATA --model MODEL --out DECODER`, and give that folder."
-    )
-
-
-def at_layer(encoder: Encoder, layer: int | None) -> Encoder:
-    return encoder if layer is None else encoder.at_layer(layer)
-
-
-def _folder(model: str | os.PathLike[str]) -> Path:
-    if isinstance(model, str) and model.lower().startswith("hf:"):
-        return from_hub(model[3:])
-    return Path(model).expanduser()
-
-
-def _placed(module: Encoder | Decoder, encoder: Encoder, job: Job) -> Encoder | Decoder:
-    return module.to("cpu" if encoder.needs_cpu else job.runtime.device).eval()
+    `signal` is preprocessed microvolts at 200 Hz. The batch is free; `ch_names` and `window`
+    (seconds) are fixed in the graph, and are by default the model's own.
+    """
+    file = OutputFile(out, (".onnx",), overwrite)
+    module = load(model, layer=layer, config=config)
+    graph = Export(module, ch_names, window)
+    identity = describe(module) if isinstance(module, Decoder) else module.identity()
+    if file.claim(["export", graph.metadata, identity]):
+        content = graph.content()
+        with file.writing(), atomic(file.path) as temporary:
+            temporary.write_bytes(content)
+    return file.path

@@ -4,25 +4,31 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evenband.api.auditing import AUDIT_FILES, Auditing
-from evenband.api.auto import AUTO
 from evenband.api.data import simulate
-from evenband.api.encoder_table import addressed
-from evenband.api.evaluation import EVALUATE_FILES, Evaluation
-from evenband.api.job import Config, ConfigLike, Job, PathLike, training_flags
-from evenband.api.model_kinds import Calibrated, identities, inputs
-from evenband.api.models import Model, Stored, ToPretrain, resolve_model, resolve_models
-from evenband.api.overview import write_overview
-from evenband.api.pretraining import PRETRAIN_FILES, plan_pretraining, write_findings
 from evenband.data.corpus import Corpus
 from evenband.data.opening import open_corpus
 from evenband.errors import EvenbandError
+from evenband.experiment.auditing import AUDIT, Auditing
+from evenband.experiment.encoder_table import addressed
+from evenband.experiment.job import Config, ConfigLike, Job, PathLike, training_flags
+from evenband.experiment.models import AUTO, Model, OnEncoder, identities, inputs
+from evenband.experiment.overview import OVERVIEW, write_overview
+from evenband.experiment.pretraining import (
+    CHECKPOINT_FILES,
+    plan_pretraining,
+    write_checkpoint,
+)
+from evenband.experiment.resolving import (
+    resolve_model,
+    resolve_models,
+)
+from evenband.experiment.sources import Stored, ToPretrain
+from evenband.experiment.study import PREDICTIONS, RESULTS, Study
 from evenband.progress import say
 from evenband.report import REPORT, write_report
-from evenband.storage import claim_folder
+from evenband.storage.folder import OutputFolder
 from evenband.training.recipes import OWN_RECIPE, RECIPES, Recipe
 
-RUN_FILES = tuple(dict.fromkeys((*PRETRAIN_FILES, *EVALUATE_FILES, *AUDIT_FILES)))
 _DEMO_STEPS = 150
 _DEMO_FOLDS = 3
 _DEMO_AUDIT = {"windows": 400, "tokens": 12_000, "steps": 100, "similarity_windows": 64}
@@ -62,28 +68,30 @@ def run(
     recipe = job.recipe(model)
     corpus = open_corpus(data, **task_keys)
     # All is planned before any training, so that a mistake shows at once.
-    evaluation = Evaluation(corpus, job) if corpus.is_labelled else None
-    others = evaluation.with_controls([_auto(job, recipe)], calibrate) if evaluation else []
+    study = Study(corpus, job) if corpus.is_labelled else None
+    others = study.with_controls([_auto(job, recipe)], calibrate) if study else []
     pretraining, auditing = plan_pretraining(recipe, [corpus], job), _auditing(corpus, job)
-    folder = Path(out).expanduser()
-    request = job.request("run", corpus) | {"model": model, "beside": identities(others)}
-    claim_folder(folder, request, RUN_FILES, overwrite, inputs(corpus, others))
-    write_overview(folder, [corpus], evaluation.windows if evaluation else None)
-
-    checkpoint = pretraining.run(folder, f"Pretraining {model}")
-    write_findings(folder, pretraining)
-    outcome: dict[str, Any] = {"checkpoint": str(folder)}
-    encoder: Model = Stored(model, checkpoint)
-    if evaluation is None:
-        say("The data has no labels, so nothing is scored. A task file or --label gives them.")
-    else:
-        encoder = ToPretrain(model, recipe) if evaluation.overlap(encoder) else encoder
-        models = [*resolve_models(encoder, job), *others, *[Calibrated.of(encoder)] * calibrate]
-        outcome |= evaluation.write(models, folder, range(seed, seed + 1))
-    if auditing:
-        outcome["audit"] = auditing.write(resolve_models(encoder, job), folder)
-    write_report(folder, RUN_FILES)
-    return outcome | {"report": str(folder / REPORT)}
+    request = job.request("run", corpus) | {
+        "model": recipe.identity(),
+        "beside": identities(others),
+    }
+    files = [*CHECKPOINT_FILES, OVERVIEW, REPORT]
+    files += [RESULTS, PREDICTIONS] * bool(study) + [AUDIT] * bool(auditing)
+    with OutputFolder.open(out, request, files, overwrite, inputs(corpus, others)) as output:
+        write_overview(output, [corpus], study.windows if study else None)
+        outcome: dict[str, Any] = {"checkpoint": str(output.path)}
+        encoder = OnEncoder.of(Stored(model, write_checkpoint(pretraining, output)))
+        if study is None:
+            say("The data has no labels, so nothing is scored. A task file or --label gives them.")
+        else:
+            if study.seen_by(encoder.sources):
+                encoder = OnEncoder.of(ToPretrain(model, recipe))
+            models = [*resolve_models(encoder, job), *others, *[encoder.centred()] * calibrate]
+            outcome |= study.write(models, output, range(seed, seed + 1)).content()
+        if auditing:
+            outcome["audit"] = auditing.write(resolve_models(encoder, job), output)
+        write_report(output)
+    return outcome | {"report": str(output.path / REPORT)}
 
 
 def _auditing(corpus: Corpus, job: Job) -> Auditing | None:

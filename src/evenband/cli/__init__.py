@@ -1,6 +1,8 @@
 """The command line: parse, call one function, print."""
 
+import ctypes
 import os
+import platform
 import sys
 import time
 from collections.abc import Sequence
@@ -18,6 +20,7 @@ _SECONDS_FOR_THE_LEADER = 5
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    _reuse_freed_memory()
     try:
         _refuse_many_processes(arguments)
         app(arguments, exit_on_error=False, print_error=False)
@@ -34,6 +37,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _stop(f"{place}{error.strerror or error}. {advice}", _USER_ERROR)
     except KeyboardInterrupt:
         _stop("Stopped. The same command resumes.", _INTERRUPTED)
+
+
+def _reuse_freed_memory() -> None:
+    """glibc gives a step's activations back to the system, and the next step faults them in."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # malloc.h
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
 
 
 def _refuse_many_processes(arguments: Sequence[str] | None) -> None:

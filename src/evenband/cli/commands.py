@@ -110,6 +110,7 @@ def pretrain(
     *data: Datasets,
     out: Annotated[Path, Parameter(help="The folder for the checkpoint.")],
     model: Recipe = "fame-tiny",
+    objective: Annotated[str | None, Parameter(help="Your own, as FILE.py:NAME.")] = None,
     save_every: Annotated[int | None, Parameter(help="Keep the weights every N steps.")] = None,
     overwrite: Overwrite = False,
     length: Length | None = None,
@@ -120,7 +121,13 @@ def pretrain(
     """Pretrain an encoder, without labels. The same command again resumes."""
     flags = keywords(length, setup, device, task)
     evenband.pretrain(
-        *data, out=out, model=model, save_every=save_every, overwrite=overwrite, **flags
+        *data,
+        out=out,
+        model=model,
+        objective=objective,
+        save_every=save_every,
+        overwrite=overwrite,
+        **flags,
     )
     printing.written(Checkpoint=out, Report=out / printing.REPORT)
 

@@ -30,7 +30,7 @@ Layer = Annotated[int | None, Parameter(help="Read the encoder after this layer.
 ConfigFile = Annotated[Path | None, Parameter(help="A TOML file of model and training settings.")]
 MODEL_HELP = (
     "A checkpoint folder, a recipe (fame-tiny), a baseline (bandpower, spectrum, riemann, xdawn), "
-    "auto, random:RECIPE, braindecode:CLASS[:WEIGHTS] or hf:OWNER/NAME."
+    "auto, random:RECIPE, braindecode:CLASS[:WEIGHTS], hf:OWNER/NAME or your own, as FILE.py:NAME."
 )
 Model = Annotated[str, Parameter(help=MODEL_HELP)]
 Models = Annotated[list[str], Parameter(help=f"{MODEL_HELP} Repeat it to compare several.")]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evenband.data.names import natural_key
+from evenband.data.target import Target
 from evenband.recordings.recording import SFREQ
 
 
@@ -92,6 +93,20 @@ class Windows:
             for first in range(0, len(rows), size):
                 chunk = rows[first : first + size]
                 yield chunk, self.montages[montage], self.read(chunk)
+
+    @property
+    def target(self) -> Target:
+        return Target(self.classes)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each window's class, as its place in `classes`."""
+        return self.target.codes(self.table["label"])
+
+    @property
+    def present_montages(self) -> list[Montage]:
+        """Those of these windows, the commonest first."""
+        return [self.montages[index] for index in self.table["montage"].value_counts().index]
 
     @property
     def ch_names(self) -> list[str]:

@@ -1,1 +1,1 @@
-"""Probes, metrics and decoders."""
+"""Cross-validation, and all that is computed from its predictions."""

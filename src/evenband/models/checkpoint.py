@@ -1,9 +1,9 @@
 """Checkpoints: a JSON description beside safetensors weights, and never a pickle."""
 
-import hashlib
+import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from evenband.errors import EvenbandError
+from evenband.models.checksums import tensor_checksum, weights_digest
 from evenband.models.encoder import Encoder
 from evenband.models.registry import build_encoder
-from evenband.storage import read_versioned
+from evenband.storage import digest, read_versioned
 
 FORMAT_VERSION = 1
 CONFIG = "config.json"
@@ -26,6 +27,8 @@ SNAPSHOTS = "steps"
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], step: int = 0) -> None:
     """Atomic, also if the machine fails. Tensors that are on the CPU are not copied."""
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    checksums = {name: tensor_checksum(tensor) for name, tensor in on_cpu.items()}
+    metadata = {"step": str(step), "checksums": json.dumps(checksums)}
     # safetensors makes a scratch file of its own beside its target. In a folder of a fixed name,
     # the gigabytes that a killed process leaves are found again, and removed.
     scratch = path.with_name(f".partial-{path.name}")
@@ -35,7 +38,7 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], step: int = 0) -> No
     try:
         temporary.touch()
         usual_mode = temporary.stat().st_mode  # safetensors lets only the owner read
-        safetensors.torch.save_file(on_cpu, temporary, metadata={"step": str(step)})
+        safetensors.torch.save_file(on_cpu, temporary, metadata=metadata)
         temporary.chmod(usual_mode)
         with temporary.open("r+b") as written:
             os.fsync(written)
@@ -58,14 +61,14 @@ def stored_shapes(path: Path) -> dict[str, tuple[int, ...]]:
 def load_tensor(path: Path, name: str) -> Tensor:
     """A view of the file, whose pages leave this process's memory when it is dropped."""
     with _opened(path) as stored:
-        return stored.get_tensor(name)
+        return _verified(path, stored, [name])[name]
 
 
 def load_tensors(path: Path, prefix: str = "") -> dict[str, Tensor]:
     """The tensors whose names start with `prefix`, named without it."""
     with _opened(path) as stored:
         names = [name for name in stored.keys() if name.startswith(prefix)]  # noqa: SIM118
-        return {name.removeprefix(prefix): stored.get_tensor(name) for name in names}
+        return {n.removeprefix(prefix): t for n, t in _verified(path, stored, names).items()}
 
 
 def saved_step(path: Path) -> int:
@@ -76,14 +79,27 @@ def saved_step(path: Path) -> int:
         return int((stored.metadata() or {}).get("step", 0))
 
 
-def load_strictly(module: nn.Module, path: Path, prefix: str = "") -> None:
+def load_strictly(module: nn.Module, tensors: Mapping[str, Tensor], path: Path) -> None:
     try:
-        module.load_state_dict(load_tensors(path, prefix))
+        module.load_state_dict(tensors)
     except RuntimeError as error:
         cause = " ".join(str(error).split())[:300]
         raise EvenbandError(
             f"{path} does not fit the description beside it ({cause}). Restore both from one run."
         ) from None
+
+
+def _verified(path: Path, stored: Any, names: Sequence[str]) -> dict[str, Tensor]:
+    """Files of evenband 0.1 have no checksums."""
+    checksums = json.loads((stored.metadata() or {}).get("checksums", "{}"))
+    tensors = {name: stored.get_tensor(name) for name in names}
+    for name, tensor in tensors.items():
+        if checksums and checksums.get(name) != tensor_checksum(tensor):
+            raise EvenbandError(
+                f"{path} is damaged: {name} is not as it was written. Restore the file, or delete "
+                "it and run the command that made it again."
+            )
+    return tensors
 
 
 def _opened(path: Path) -> Any:
@@ -105,7 +121,8 @@ class Checkpoint:
 
     def encoder(self) -> Encoder:
         encoder = build_encoder(self.config["encoder"], self.folder / CONFIG)
-        load_strictly(encoder, self.folder / WEIGHTS, "encoder.")
+        path = self.folder / WEIGHTS
+        load_strictly(encoder, load_tensors(path, "encoder."), path)
         encoder.trained_on = self.config["trained_on"]
         return encoder.eval()
 
@@ -115,5 +132,5 @@ class Checkpoint:
         return [*sorted((c for c in earlier if c.step < self.step), key=lambda c: c.step), self]
 
     def digest(self) -> str:
-        with _opened(self.folder / WEIGHTS), (self.folder / WEIGHTS).open("rb") as weights:
-            return hashlib.file_digest(weights, "sha256").hexdigest()[:24]
+        weights = weights_digest(load_tensors(self.folder / WEIGHTS, "encoder."))
+        return digest([weights, *(self.config[key] for key in ("encoder", "seed", "trained_on"))])

@@ -54,7 +54,7 @@ class TangentSettings(Settings):
     """Empty until `fit`."""
 
     channels: Montage = Montage((), ())
-    shapes: dict[str, tuple[int, ...]] = {}  # noqa: RUF012 (pydantic copies defaults)
+    shapes: dict[str, tuple[int, ...]] = {}
 
 
 class TangentSpace(Encoder):
@@ -161,6 +161,7 @@ class Xdawn(TangentSpace):
 
     kind = "xdawn"
     fits_to_labels = True
+    needs_events = True
     filters: Tensor
     evokeds: Tensor
 

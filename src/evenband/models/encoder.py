@@ -3,17 +3,20 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError
 from evenband.models.channels import Positions, montage_of
+from evenband.models.checksums import weights_digest
+from evenband.models.kinds import Configured
 from evenband.models.pooling import Pooling, View, pool
 from evenband.recordings.recording import SFREQ
-from evenband.settings import Settings
+from evenband.settings import Settings, Table
+from evenband.storage import digest
 
 
 class Contract(Settings):
@@ -33,34 +36,33 @@ class TokenLayout(NamedTuple):
     patch: int | None = None  # samples at 200 Hz under a token; None for the whole window
 
 
-class Encoder(nn.Module, ABC):
+class Encoder(Configured, ABC):
     """Maps `(batch, n_channels, n_times)` microvolts at 200 Hz to `(batch, n_tokens, width)`.
 
     `type(encoder)(encoder.settings)` builds a module that takes this one's `state_dict`.
     """
 
-    kind: ClassVar[str]
-    settings_type: ClassVar[type[Settings]]
-    settings: Any
-    layout: TokenLayout
+    layout: TokenLayout = TokenLayout(per_channel=False)
     contract: Contract = Contract()
     depth: int = 0
     """How many layers `at_layer` can choose from."""
     parts: Mapping[str, slice] = {}
     """Named runs of a token's features that hold different things."""
-    trained_on: Sequence[Mapping[str, Any]] = ()
+    trained_on: Sequence[Table] = ()
     """Hashes of its pretraining data, from its checkpoint."""
     needs_fit: ClassVar[bool] = False
-    """Whether features depend on `fit`, and so cannot be shared between folds."""
+    """Whether it has no features before `fit`."""
     fits_to_labels: ClassVar[bool] = False
     """Whether `fit` reads labels, so that the features of its own windows flatter it."""
+    needs_events: ClassVar[bool] = False
+    """Whether it describes a response that is locked to the start of the window."""
     needs_cpu: ClassVar[bool] = False
     """Whether it runs on the CPU in full precision, whatever device is chosen."""
     supervised: ClassVar[bool] = False
     """Whether it starts untrained and learns from labels, and so is trained in either mode."""
     downstream_keys: ClassVar[frozenset[str]] = frozenset()
     """The settings that say how it is used, and so can change after pretraining."""
-    finetuning: ClassVar[dict[str, Any]] = {}
+    finetuning: ClassVar[Table] = {}
     """Fine-tuning settings that suit it better than the general defaults."""
 
     def __init__(self, settings: Settings) -> None:
@@ -95,15 +97,15 @@ class Encoder(nn.Module, ABC):
         ]
         return features[0] if len(features) == 1 else torch.cat(features, 1)
 
-    def description(self) -> dict[str, Any]:
-        """From which `registry.build_encoder` builds it again."""
-        return {"kind": self.kind, **self.settings.model_dump(mode="json")}
+    def identity(self) -> str:
+        """Equal for two encoders that give the same tokens."""
+        return digest([self.description(), self.code, weights_digest(self.state_dict())])
 
     def fit(self, train: Windows) -> Self:
         """A copy adapted to the training windows."""
         return self
 
-    def for_task(self, process: str | None, settings: Mapping[str, Any]) -> Self:
+    def for_task(self, process: str | None, settings: Table) -> Self:
         """This encoder as a task of that `process` uses it. `settings` is the `[encoder]` table."""
         return self
 

@@ -5,7 +5,7 @@ import hashlib
 import uuid
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 import torch
@@ -19,10 +19,22 @@ from evenband.models.encoder import Contract, Encoder, TokenLayout
 from evenband.models.resampling import resample
 from evenband.models.spectra import n_samples
 from evenband.settings import Settings
+from evenband.storage import digest
 
+Module = TypeVar("Module", bound=nn.Module)
 Takes = Literal["torch", "numpy"]
 
 _WINDOWS_TO_RECOGNISE = 8
+
+
+def detached(module: Module) -> Module:
+    """A copy that can be moved and set to `eval` alone. It shares its tensors' memory."""
+    shared: dict[int, object] = {id(b): b.detach() for b in module.buffers()}
+    shared |= {id(p): nn.Parameter(p.detach(), p.requires_grad) for p in module.parameters()}
+    for part in module.modules():
+        if isinstance(part, Wrapped) and not isinstance(part.model, nn.Module):
+            shared[id(part.model)] = part.model
+    return copy.deepcopy(module, shared)
 
 
 class WrappedSettings(Settings):
@@ -89,13 +101,13 @@ class Wrapped(Encoder):
         self._channels = standard_montage(tuple(channels)) if channels else None
         self._behaviour = uuid.uuid4().hex
 
-    def identity(self) -> Any:
+    def identity(self) -> str:
         """Code cannot be compared, so it is like no other until `for_windows` has seen it work."""
-        return [self.settings.model_dump(mode="json"), self._behaviour]
+        return digest([super().identity(), self._behaviour])
 
     def for_windows(self, windows: Windows) -> Self:
         """A view that gives all of `windows` the same features, and is known by its output."""
-        view = copy.copy(self).eval()
+        view = detached(self).eval()
         if not self.layout.per_channel and not self.settings.channels:
             view._channels = windows.montages[windows.table["montage"].mode()[0]]
         rows = np.unique(np.linspace(0, len(windows) - 1, _WINDOWS_TO_RECOGNISE).astype(int))

@@ -4,21 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from evenband.data.batches import SubBatch
 from evenband.models.encoder import Encoder
+from evenband.models.kinds import Configured
 from evenband.settings import Settings
 
 Batch = Sequence[SubBatch[Tensor]]
 
 
-class Objective(nn.Module, ABC):
+class Objective(Configured, ABC):
     """A pretraining task. It owns its encoder, its heads and its statistics."""
 
-    kind: ClassVar[str]
-    settings_type: ClassVar[type[Settings]]
-    settings: Any
+    encoder: Encoder
     n_epochs: float | None = None
     """The length of the run, unless it is given in steps."""
     uses_every_parameter: ClassVar[bool] = False

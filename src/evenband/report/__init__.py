@@ -7,14 +7,21 @@ from typing import Any
 from evenband.report import audit, branches, data, pretraining, provenance, scores
 from evenband.report.page import Section, render
 from evenband.storage import read_json, write_text
+from evenband.storage.folder import OutputFolder
 from evenband.text import listed
 
 REPORT = "report.html"
 
 
-def write_report(folder: Path, files: Sequence[str]) -> Path:
-    """Report on what matches the glob patterns `files`. Anything else in `folder` is ignored."""
-    written = {path for pattern in files for path in folder.glob(pattern)}
+def write_report(output: OutputFolder) -> None:
+    output.write(
+        REPORT, lambda path, files: write_text(path, report(path.parent, files)), output.files
+    )
+
+
+def report(folder: Path, files: Sequence[str]) -> str:
+    """On those `files`. Anything else in `folder` is ignored."""
+    written = {folder / name for name in files}
 
     def read(name: str) -> Any:
         return read_json(folder / name) if folder / name in written else None
@@ -49,5 +56,4 @@ def write_report(folder: Path, files: Sequence[str]) -> Path:
         title = checkpoint["recipe"]["name"]
     else:
         title = listed((dataset["name"] for dataset in datasets), 3) or "Results"
-    write_text(folder / REPORT, render(title, subtitle, sections))
-    return folder / REPORT
+    return render(title, subtitle, sections)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evenband.data.names import natural_key
+from evenband.evaluation import metrics
 from evenband.report import verdict
 from evenband.report.page import (
     COLOURS,
@@ -30,19 +31,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-METRICS = {
-    "balanced_accuracy": "Balanced accuracy",
-    "accuracy": "Accuracy",
-    "kappa": "Kappa",
-    "f1_weighted": "Weighted F1",
-    "f1_macro": "Macro F1",
-    "auroc": "AUROC",
-    "auc_pr": "AUC-PR",
-}
+METRICS = {name: metric.title for name, metric in metrics.METRICS.items()}
 _ROLES = {
     "encoder": ("encoder", COLOURS[0]),
     "stack": ("stack of models", COLOURS[2]),
     "calibrated": ("calibrated to each person", COLOURS[3]),
+    "method": ("your method", COLOURS[4]),
     "twin": ("untrained twin", "#93a1b0"),
     "baseline": ("classical baseline", COLOURS[1]),
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from evenband.evaluation.predictions import write_table
+from evenband.decoding.predictions import write_table
 from evenband.report import REPORT, audit, formats, provenance, suite_plots, suite_tables
 from evenband.report.data import is_simulated, simulation_warning
 from evenband.report.page import (
@@ -86,7 +86,7 @@ def write_suite_report(folder: Path, content: Record) -> None:
     for name, parts in sheets.items():
         path = folder / "tables" / name
         records = [record for sheet in parts for record in sheet.records]
-        write_table(pd.DataFrame(records), path.with_suffix(".csv"))
+        write_table(path.with_suffix(".csv"), pd.DataFrame(records))
         for suffix, write in ((".md", formats.markdown), (".tex", formats.latex)):
             write_text(path.with_suffix(suffix), "\n".join(write(sheet.table) for sheet in parts))
     plots = _plots([block for section in sections for block in section.blocks])

@@ -5,7 +5,7 @@ import json
 import os
 import tomllib
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -104,68 +104,3 @@ def file_states(paths: Sequence[Path]) -> list[tuple[str, int, int, int] | None]
         else:
             states.append((path.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return states
-
-
-_LONGEST_VALUES_SHOWN = 40
-
-
-def claim_folder(
-    folder: Path,
-    request: Mapping[str, Any],
-    writes: Sequence[str],
-    overwrite: bool,
-    reads: Iterable[Path] = (),
-) -> None:
-    """Make `folder` safe for the files matching the glob patterns `writes`.
-
-    A ledger in the folder remembers who wrote what. The same `request` finds its files still
-    there, and so can resume. Another needs `overwrite`, which removes only what the ledger lists,
-    and never if one of the command's own inputs, `reads`, is among that.
-    """
-    if folder.exists() and not folder.is_dir():
-        raise EvenbandError(f"{folder} is a file, but the results need a folder. Change --out.")
-    ledger = folder / LEDGER
-    earlier = read_json(ledger) if ledger.exists() else {"request": {}, "writes": []}
-    ours = _matching(folder, earlier.get("writes", []))
-    if foreign := _matching(folder, writes) - ours:
-        raise EvenbandError(
-            f"{min(foreign)} was not written by evenband and would be replaced. "
-            "Move it, or choose another --out."
-        )
-    if ours and (needed := set(map(Path.resolve, ours)).intersection(map(Path.resolve, reads))):
-        raise EvenbandError(f"{min(needed)} is an input of this command. Choose another --out.")
-    request = json.loads(json.dumps(request))
-    if overwrite:
-        for path in ours:
-            path.unlink()
-    elif ours and earlier["request"] != request:
-        changed = ", ".join(_differences(earlier["request"], request)[:5])
-        raise EvenbandError(
-            f"{folder} holds other results (they differ in {changed}). "
-            "Choose another --out, or replace them with --overwrite."
-        )
-    write_json(ledger, {"request": request, "writes": list(writes)})
-
-
-def claim_file(path: Path, overwrite: bool) -> None:
-    if path.is_dir():
-        raise EvenbandError(f"{path} is a folder, but the result is a file. Change --out.")
-    if path.exists() and not overwrite:
-        raise EvenbandError(f"{path} exists. Choose another --out, or replace it with --overwrite.")
-
-
-def _matching(folder: Path, patterns: Sequence[str]) -> set[Path]:
-    return {path for pattern in patterns for path in folder.glob(pattern) if path.is_file()}
-
-
-def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    keys = []
-    for key in {**old, **new}:
-        before, after = old.get(key), new.get(key)
-        if isinstance(before, dict) and isinstance(after, dict):
-            keys += [f"{key}.{inner}" for inner in _differences(before, after)]
-        elif before != after:
-            values = f"{before}, now {after}"
-            is_short = None not in (before, after) and len(values) <= _LONGEST_VALUES_SHOWN
-            keys.append(f"{key} ({values})" if is_short else key)
-    return keys

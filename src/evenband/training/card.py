@@ -1,12 +1,11 @@
 """The model card that travels with each checkpoint."""
 
-from collections.abc import Mapping
-from typing import Any
+from evenband.settings import Table
 
 
-def model_card(config: Mapping[str, Any]) -> str:
+def model_card(config: Table) -> str:
     recipe, contract, data = config["recipe"], config["contract"], config["data"]
-    low, high = contract["band"]
+    low, high = contract["band"] or data["band"]
     # Channel names come from users' files, and a code block keeps them text.
     channels = " ".join(" ".join(contract["channels"] or ["any"]).split())
     return f"""---

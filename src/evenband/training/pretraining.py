@@ -61,7 +61,7 @@ def fitted_window(recipe: Recipe, corpora: Sequence[Corpus]) -> Recipe:
     lengths = (segments["stop"] - segments["start"]).to_numpy()
     patch = n_samples(recipe.patch)
     n_times = max(patch, n_samples(recipe.window) // patch * patch)
-    if most := recipe.encoder_settings.most_patches:
+    if most := getattr(recipe.encoder_settings, "most_patches", None):
         n_times = min(n_times, most * patch)
     while n_times > patch and lengths[lengths >= n_times].sum() < lengths.sum() / 2:
         n_times -= patch
@@ -100,7 +100,8 @@ class Pretraining:
         self.shuffler = self._shuffler(self.tiles)
         self.n_steps = schedule.steps or self.shuffler.steps_in(schedule.epochs)
         lows, highs = zip(*(corpus.task.band for corpus in corpora), strict=True)
-        encoder = recipe.build_encoder(union(tiles.montages), seed, (min(lows), max(highs)))
+        self.band = (min(lows), max(highs))
+        encoder = recipe.build_encoder(union(tiles.montages), seed, self.band)
         self.objective = recipe.build_objective(encoder, seed)
         check_memory(sum(p.numel() for p in self.objective.parameters()), runtime, schedule.shard)
         with explaining_failures(schedule.accumulate, runtime):
@@ -261,6 +262,7 @@ class Pretraining:
             "encoder": encoder.description(),
             "data": {
                 "hours": len(self.tiles) * self.recipe.window / 3600,
+                "band": self.band,
                 "n_recordings": int(sum(mask.sum() for mask in self.allowed)),
                 "n_windows": len(self.tiles),
                 "n_held_out_windows": len(self.held_out),

@@ -8,10 +8,12 @@ from pydantic import Field
 from evenband.data.windows import Montage
 from evenband.errors import EvenbandError, validated
 from evenband.models.encoder import Encoder
-from evenband.models.registry import ENCODERS, build_encoder, settings_of
+from evenband.models.kinds import class_of, settings_of
+from evenband.models.registry import ENCODERS, build_encoder, encoder_class
 from evenband.objectives.objective import Objective
 from evenband.objectives.registry import OBJECTIVES
-from evenband.settings import Settings
+from evenband.recordings.recording import SFREQ
+from evenband.settings import Settings, Table
 from evenband.training.runtime import CPU
 from evenband.training.schedule import EXECUTION, PretrainingSchedule
 
@@ -19,43 +21,55 @@ from evenband.training.schedule import EXECUTION, PretrainingSchedule
 class Recipe(Settings):
     name: str
     window: float = Field(gt=0)  # seconds
-    encoder: dict[str, Any]
-    objective: dict[str, Any]
+    encoder: Table
+    objective: Table
     training: PretrainingSchedule
 
     @property
     def patch(self) -> float:
         """Seconds; a window is a whole number of these."""
-        return self.encoder_settings.patch
+        return getattr(self.encoder_settings, "patch", 1 / SFREQ)
+
+    @property
+    def encoder_class(self) -> type[Encoder]:
+        return encoder_class(self.encoder, f"{self.name}, [encoder]")
+
+    @property
+    def objective_class(self) -> type[Objective]:
+        return class_of(Objective, self.objective, f"{self.name}, [objective]", OBJECTIVES)
 
     @property
     def encoder_settings(self) -> Any:
-        return settings_of(self.encoder, f"{self.name}, [encoder]")
+        return settings_of(self.encoder_class, self.encoder, f"{self.name}, [encoder]")
 
-    def identity(self) -> dict[str, Any]:
+    @property
+    def objective_settings(self) -> Settings:
+        return settings_of(self.objective_class, self.objective, f"{self.name}, [objective]")
+
+    def identity(self) -> Table:
         """What decides the result, as against how the work is done."""
-        return self.model_dump(mode="json", exclude={"training": EXECUTION})
+        code = {"code": [self.encoder_class.code, self.objective_class.code]}
+        return self.model_dump(mode="json", exclude={"training": EXECUTION}) | code
 
     def build_encoder(
         self, channels: Montage, seed: int, band: tuple[float, float] | None = None
     ) -> Encoder:
         """The encoder before any training, which is also the trained one's untrained twin."""
         from_data = {"window": self.window, "channels": channels, "band": band}
+        wanted = from_data.keys() & self.encoder_class.settings_type.model_fields
+        description = {**self.encoder, **{key: from_data[key] for key in wanted}}
         with CPU.seeded(seed):
-            return build_encoder(self.encoder | from_data, f"{self.name}, [encoder]")
+            return build_encoder(description, f"{self.name}, [encoder]")
 
     def build_objective(self, encoder: Encoder, seed: int) -> Objective:
-        settings, source = dict(self.objective), f"{self.name}, [objective]"
-        objective = OBJECTIVES.get(settings.pop("kind", None))
-        if objective is None:
-            raise EvenbandError(f"{source}: `kind` must be one of {', '.join(OBJECTIVES)}.")
+        objective = self.objective_class
         if not isinstance(encoder, get_type_hints(objective)["encoder"]):
             raise EvenbandError(
-                f"{source}: {objective.kind} cannot train a {encoder.kind} encoder. "
-                "Start from a recipe of that kind."
+                f"{self.name}, [objective]: {objective.kind} cannot train a {encoder.kind} "
+                "encoder. Start from a recipe of that kind, or give an `objective` that can."
             )
         with CPU.seeded(seed, 0, 1):
-            built = objective(encoder, validated(objective.settings_type, settings, source))
+            built = objective(encoder, self.objective_settings)
         built.n_epochs = None if self.training.steps else self.training.epochs
         return built
 
@@ -163,7 +177,7 @@ RECIPES = {
 }
 
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def merged(base: Table, changes: Table) -> dict[str, Any]:
     """`base` with `changes`, table by table. A change of `epochs` drops the `steps` it replaces."""
     result = dict(base)
     if "epochs" in changes:
@@ -174,12 +188,18 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     return result
 
 
-def make_recipe(name: str, changes: Mapping[str, Any]) -> Recipe:
-    if name not in RECIPES:
+def make_recipe(name: str, changes: Table) -> Recipe:
+    """An encoder or objective of a user's own `kind` takes none of the recipe's settings."""
+    is_own = name == changes.get("encoder", {}).get("kind") and name not in ENCODERS
+    if name not in RECIPES and not is_own:
         raise EvenbandError(f"There is no recipe {name!r}. Use one of {', '.join(RECIPES)}.")
-    recipe = validated(Recipe, {"name": name, **merged(RECIPES[name], changes)}, name)
-    settings_of(recipe.encoder, f"{name}, [encoder]")
+    base = dict(RECIPES["fame-tiny" if is_own else name])
+    for table, listed in (("encoder", ENCODERS), ("objective", OBJECTIVES)):
+        if (kind := changes.get(table, {}).get("kind")) and kind not in listed:
+            base[table] = {}
+    recipe = validated(Recipe, {"name": name, **merged(base, changes)}, name)
+    _ = recipe.encoder_settings, recipe.objective_settings  # a mistake shows before any work
     # How an encoder is used is no part of its pretraining, so all its uses share one checkpoint.
-    later = ENCODERS[recipe.encoder["kind"]].downstream_keys
+    later = recipe.encoder_class.downstream_keys
     encoder = {key: value for key, value in recipe.encoder.items() if key not in later}
     return recipe.model_copy(update={"encoder": encoder})

@@ -1,12 +1,9 @@
 """Where and in what precision tensors are computed, and with which random numbers."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Self
 
 import numpy as np
@@ -34,8 +31,6 @@ class Runtime:
         chosen = _device(device)
         if precision == "auto":
             precision = "bf16" if has_native_bf16(chosen) else "fp32"
-        if chosen.type == "cpu":
-            _reuse_freed_memory()
         return cls(chosen, precision)
 
     def joined(self) -> Self:
@@ -101,15 +96,6 @@ def has_native_bf16(device: torch.device) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities() if device.type == "cpu" else {}
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
-
-
-@cache
-def _reuse_freed_memory() -> None:
-    """glibc gives a step's activations back to the system, and the next step faults them in."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # malloc.h
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
 
 
 def _device(name: str) -> torch.device:

@@ -1,0 +1,1 @@
+"""Decoders: how they are learned from labels, stored and applied."""

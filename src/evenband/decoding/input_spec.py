@@ -1,0 +1,119 @@
+"""The windows that something was fitted on, and making new ones like them."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import torch
+from pydantic import Field, field_serializer
+from torch import Tensor
+
+from evenband.data.task import Task
+from evenband.data.windows import Montage, Windows
+from evenband.errors import EvenbandError
+from evenband.models.channels import missing, neighbour_weights, restricted, union
+from evenband.settings import Settings, Table
+from evenband.text import listed
+
+_MOST_MISSING = 0.5
+_MOST_MISSING_FROM_AVERAGE = 0.25  # there, a missing channel changes all the others
+
+
+class InputSpec(Settings):
+    channels: Montage
+    caps: tuple[tuple[str, ...], ...] = Field(min_length=1)
+    """Each set of channels that occurred, the commonest first."""
+    task: Task = Task()
+    """The task keys that made the windows, without those that describe particular files."""
+    bandwidth: float = 0.0
+    """The highest frequency that all windows had, in Hz."""
+
+    @field_serializer("task")
+    def _only_what_was_given(self, task: Task) -> Table:
+        return task.given()
+
+    @classmethod
+    def of(cls, windows: Windows, task: Task) -> Self:
+        montages = windows.present_montages
+        return cls(
+            channels=union(montages),
+            caps=tuple(dict.fromkeys(montage.ch_names for montage in montages)),
+            task=task,
+            bandwidth=windows.table["bandwidth"].min(),
+        )
+
+    @property
+    def usual(self) -> tuple[str, ...]:
+        return self.caps[0]
+
+    @property
+    def is_averaged(self) -> bool:
+        return self.task.reference == "average"
+
+    def refusal(self, ch_names: Sequence[str]) -> str | None:
+        """Why these channels will not do, as the end of a sentence; None if they will."""
+        absent = missing(self.usual, ch_names)
+        most = _MOST_MISSING_FROM_AVERAGE if self.is_averaged else _MOST_MISSING
+        if len(absent) <= most * len(self.usual) or self._was_fitted(ch_names):
+            return None
+        why = ", too many for its average reference" if self.is_averaged else ""
+        return (
+            f"lacks {len(absent)} of the model's {len(self.usual)} channels{why}: "
+            f"{listed(absent, 64)}. Map its names with `rename`, or fit again on the channels "
+            "that it has with `pick`."
+        )
+
+    def check(self, ch_names: Sequence[str], source: str) -> None:
+        if refusal := self.refusal(ch_names):
+            raise EvenbandError(f"{source} {refusal}")
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for two that `take` the same signal."""
+        return self.channels, self.is_averaged and (self.usual, frozenset(self.caps))
+
+    def take(self, signal: Tensor, montage: Montage) -> tuple[Tensor, Montage]:
+        """The known channels alone, at their fitted positions and under the fitted reference.
+
+        Any other channel would change what these attend to, and their average.
+        """
+        rows, taken, shares = self._plan(montage)
+        if len(rows) < len(montage.ch_names):
+            signal = signal[:, rows] if rows else torch.zeros_like(signal[:, :1])
+        if shares is not None:
+            signal = signal - (signal * torch.from_numpy(shares).to(signal)).sum(1, keepdim=True)
+        return signal, taken
+
+    def taken(self, windows: Windows) -> Windows:
+        """`windows` as `take` makes them. Reads nothing."""
+        plans = [self._plan(montage) for montage in windows.montages]
+        signals = windows.places[:, 0].tolist()
+        number_of = dict(zip(signals, windows.table["montage"].tolist(), strict=True))
+
+        def read(signal: int, start: int, n_times: int) -> np.ndarray:
+            rows, _, shares = plans[number_of[signal]]
+            values = windows.reader(signal, start, n_times)
+            if len(rows) < len(values):
+                values = values[rows] if rows else np.zeros_like(values[:1])
+            return values if shares is None else values - shares.T @ values
+
+        return replace(windows, montages=[montage for _, montage, _ in plans], reader=read)
+
+    def _plan(self, montage: Montage) -> tuple[list[int], Montage, np.ndarray | None]:
+        """The rows to keep, what they are, and each one's share of the reference."""
+        places = dict(zip(self.channels.ch_names, self.channels.positions, strict=True))
+        rows = [row for row, name in enumerate(montage.ch_names) if name in places]
+        names = tuple(montage.ch_names[row] for row in rows) or self.usual[:1]
+        taken = Montage(names, tuple(places[name] for name in names))
+        return rows, taken, self._shares_of_average(taken)[:, None] if self.is_averaged else None
+
+    def _was_fitted(self, ch_names: Sequence[str]) -> bool:
+        known = set(ch_names).intersection(self.channels.ch_names)
+        return any(known == set(cap) for cap in self.caps)
+
+    def _shares_of_average(self, montage: Montage) -> np.ndarray:
+        """They sum to 1, so any earlier reference cancels. Neighbours stand in for a lost site."""
+        cap = montage.ch_names if self._was_fitted(montage.ch_names) else self.usual
+        averaged = restricted(self.channels, [name in cap for name in self.channels.ch_names])
+        return neighbour_weights(averaged, montage).mean(0)

@@ -1,0 +1,1 @@
+"""The ways to learn a decoder from labelled windows."""

@@ -1,0 +1,89 @@
+"""Learners on frozen features: the ridge probe, and the base of those with other heads."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+
+from evenband.data.windows import Windows
+from evenband.decoding.features import Features
+from evenband.decoding.heads import Head, Readout, ReadoutSettings
+from evenband.decoding.learners.learner import Fitted, InnerSplits, Learner
+from evenband.decoding.learners.stack import stacked
+from evenband.decoding.ridge import LinearFit, fit_ridge
+from evenband.decoding.temperature import fit_temperature
+from evenband.models.encoder import Encoder
+from evenband.models.pooling import Pooling, View
+from evenband.models.registry import build_encoder
+from evenband.settings import Table
+from evenband.training.runtime import CPU
+
+
+@dataclass(frozen=True)
+class Probe(Learner):
+    """A ridge regression on each view of the encoder's features, stacked."""
+
+    encoder: Encoder
+    poolings: Sequence[Pooling]
+
+    @property
+    def needs_events(self) -> bool:
+        return self.encoder.needs_events
+
+    def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
+        parts = [("", part) for part in self.parts(train, splits, features)]
+        return stacked(parts, train.labels, splits)
+
+    def parts(self, train: Windows, splits: InnerSplits, features: Features) -> Iterator[Fitted]:
+        encoder = features.fitted(self.encoder, splits.train)
+        views = encoder.views(self.poolings)
+        for view, values in features.of(encoder, views).items():
+            blind = None
+            if encoder.fits_to_labels:  # the features of its own windows flatter it
+                refitted = (features.fitted(self.encoder, rest) for rest, _ in splits)
+                blind = (features.of(each, views)[view] for each in refitted)
+            fit = fit_ridge(values, train.labels, splits.train, splits.held_out, blind)
+            decoder = features.decoder(encoder, view, _readout(fit))
+            yield Fitted(decoder, splits, fit.held_out, {"strength": fit.strength})
+
+
+class HeadLearner(Learner):
+    """A head of any kind on a feature set. It is fitted once more for each inner split."""
+
+    feature_set: ClassVar[Table]
+    """The description of an encoder, as in `{"kind": "spectrum"}`."""
+    view: ClassVar[View] = View("flatten")
+
+    @abstractmethod
+    def head(self, features: np.ndarray, labels: np.ndarray, n_classes: int, seed: int) -> Head:
+        """From `(n_windows, n_features)`, which are NaN for a missing channel."""
+
+    def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
+        unfitted, labels = build_encoder(self.feature_set), train.labels
+        encoder = features.fitted(unfitted, splits.train)
+
+        def fit_on(rows: np.ndarray) -> tuple[Head, np.ndarray]:
+            own = features.fitted(unfitted, rows) if encoder.fits_to_labels else encoder
+            values = features.of(own, [self.view])[self.view][:].astype(np.float32, copy=False)
+            return self.head(values[rows], labels[rows], len(train.classes), features.seed), values
+
+        scores = []
+        for rest, held in splits:
+            head, values = fit_on(rest)
+            scores.append(head.eval()(torch.from_numpy(values[held])).detach().numpy())
+        held_out = np.concatenate(scores)
+        sharpness, loss = fit_temperature(held_out, labels[splits.order])
+        decoder = features.decoder(encoder, self.view, fit_on(splits.train)[0].scaled(sharpness))
+        return Fitted(decoder, splits, sharpness * held_out, {}, loss)
+
+
+def _readout(fit: LinearFit) -> Readout:
+    n_classes, n_features = fit.weight.shape
+    with CPU.seeded(0):
+        readout = Readout(ReadoutSettings(n_features=n_features, n_classes=n_classes))
+    state = {"centre": fit.centre, "linear.weight": fit.weight, "linear.bias": fit.bias}
+    readout.load_state_dict({name: torch.tensor(x) for name, x in state.items()}, strict=False)
+    return readout

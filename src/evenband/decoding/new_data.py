@@ -1,0 +1,227 @@
+"""Opening recordings as a decoder's training data was opened."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from evenband.data.corpus import Corpus, join
+from evenband.data.cutting import all_windows
+from evenband.data.filing import class_of, file_recordings
+from evenband.data.index import MANIFEST, Dataset, is_corpus
+from evenband.data.listing import Listing
+from evenband.data.opening import announce, cached, resolve
+from evenband.data.task import Task, anchored, read_task_keys
+from evenband.data.windows import Windows
+from evenband.decoding.decoder import Decoder
+from evenband.decoding.input_spec import InputSpec
+from evenband.decoding.predictions import prediction_table
+from evenband.errors import EvenbandError, validated
+from evenband.models.channels import missing
+from evenband.progress import say
+from evenband.recordings.options import ReadOptions
+from evenband.recordings.transform import Preprocessing
+from evenband.settings import Table
+from evenband.text import counted, listed
+from evenband.training.runtime import Runtime
+
+_UNLESS_FLAGGED = ("line_freq", "offset")  # another country's mains, another rig's markers
+_FIXED = [key for key in (*Preprocessing.model_fields, "window") if key not in _UNLESS_FLAGGED]
+_UNLESS_GIVEN = ("marker", "events", "rename", "reject", "stride")
+_NOTICEABLY_NARROWER = 0.9
+
+
+def keys_to_keep(corpus: Corpus) -> Task:
+    """What a decoder remembers of its task. The rest describes particular files."""
+    kept = {*_FIXED, *_UNLESS_FLAGGED, *_UNLESS_GIVEN, "label", "classes"}
+    keys = corpus.task.model_dump(mode="json", include=kept)
+    return Task(**keys | {"classes": keys["classes"] or corpus.event_classes or None})
+
+
+def open_like(spec: InputSpec, data: Any, task_keys: Table) -> Corpus:
+    """`data`, preprocessed, windowed and labelled as `spec` says, where that applies."""
+    datas = list(data) if isinstance(data, list | tuple) else [data]
+    flags, in_file = anchored(task_keys, Path.cwd()), {}
+    if len(datas) == 1 and (path := _path(datas[0])) and path.suffix.lower() == ".toml":
+        in_file = read_task_keys(path)
+        datas = [in_file.pop("data")]
+    own, fitted = in_file | flags, spec.task.given()
+    imposed = _imposed(fitted, in_file, flags)
+    inherited = {key: fitted[key] for key in _UNLESS_GIVEN if fitted.get(key) is not None}
+    # Other channels are not read, so they neither enter an average nor get a window rejected.
+    renamed = own.get("rename", inherited.get("rename", {}))
+    inherited["pick"] = list(dict.fromkeys([*spec.channels.ch_names, *renamed]))
+    keys = {**inherited, **own, **imposed}
+    if any(map(_is_prepared, datas)):
+        keys = {k: v for k, v in keys.items() if k not in ReadOptions.model_fields or k in flags}
+
+    found = list(_prepared(datas, keys))
+    shards = [_labelled(shard, fitted) for shard in join(found).shards]
+    for name in _FIXED:
+        _check_prepared(shards[0], name, imposed.get(name))
+    doubtful = [key for key in ("marker", "rename") if keys.get(key) and key not in own]
+    corpus = Corpus(_retried(shards, datas, keys, doubtful))
+    announce(corpus)
+    return corpus
+
+
+def windows_for(spec: InputSpec, corpus: Corpus) -> tuple[Windows, dict[str, str]]:
+    """The windows of each file whose channels will do, and why any other file gives none."""
+    refused = dict(zip(corpus.skipped["recording"], corpus.skipped["reason"], strict=True))
+    windows, usable = all_windows(corpus), []
+    problems = []
+    for index, names in corpus.files.groupby("montage")["recording"]:
+        ch_names = corpus.montages[index].ch_names
+        if refusal := spec.refusal(ch_names):
+            refused |= dict.fromkeys(names, refusal)
+            problems.append(f"{listed(names)} {refusal}")
+            continue
+        usable.append(index)
+        if absent := missing(spec.usual, ch_names):
+            say(f"Going on without {listed(absent, 64)} in {listed(names, 3)}.")
+    windows = windows[windows.table["montage"].isin(usable).to_numpy()]
+    if not len(windows):
+        raise EvenbandError("\n".join(problems))
+    for problem in problems:
+        say(f"No rows: {problem}")
+    table = windows.table
+    if corpus.task.uses_events and (uncued := table["label"].isna()).any():
+        events = f" ({listed(corpus.task.classes)})" if corpus.task.classes else ""
+        files = listed(table["recording"][uncued].unique(), 3)
+        say(f"None of the decoder's events{events} is in {files}, so windows lie end to end.")
+    narrow = table[table["bandwidth"] < _NOTICEABLY_NARROWER * spec.bandwidth]
+    if len(narrow):
+        say(
+            f"Nothing above {narrow['bandwidth'].min():g} Hz is usable in "
+            f"{listed(narrow['recording'].unique(), 3)}, and the decoder was fitted on up to "
+            f"{spec.bandwidth:g} Hz. Its score may not hold; `fit` with a narrower `band`."
+        )
+    return windows, refused | say_what_is_left_out(windows)
+
+
+def predictions_for(decoder: Decoder, corpus: Corpus, runtime: Runtime) -> pd.DataFrame:
+    windows, refused = windows_for(decoder.spec, corpus)
+    table, logits = windows.table, decoder.window_logits(windows, runtime, "Predicting")
+    rows = prediction_table(table, logits, decoder.target)
+    absent = [", ".join(missing(decoder.spec.usual, cap.ch_names)) for cap in windows.montages]
+    rows["rejected"] = table["rejected"]
+    rows["missing_channels"] = table["montage"].map(dict(enumerate(absent)))
+    if table["label"].isna().all():
+        del rows["label"]
+    if n_rejected := int(table["rejected"].sum()):
+        say(f"Over the `reject` limit, and flagged: {counted(n_rejected, 'window')}.")
+    rows.attrs["refused"] = refused
+    return rows
+
+
+def files_of(corpus: Corpus) -> Iterator[Path]:
+    """What it was read from, which no result may replace."""
+    for shard in corpus.shards:
+        data, usable = shard.task.data, shard.index["recording"][shard.index["reason"].isna()]
+        yield from filter(None, [data, shard.task.table, *(data / name for name in usable if data)])
+
+
+def say_what_is_left_out(windows: Windows) -> dict[str, str]:
+    """Returns the reason for each file that gives no window."""
+    for reason, count in windows.tally["events_without_window"].items():
+        say(f"{counted(count, 'event')} gave no window: {reason}.")
+    left_out = {file["recording"]: file["reason"] for file in windows.tally["recordings_left_out"]}
+    if left_out:
+        say(f"No window fits in {listed(left_out)}.")
+    return left_out
+
+
+def _imposed(fitted: Table, in_file: Table, flags: Table) -> Table:
+    """The decoder's keys that win over a task file's. A flag may not contradict the fixed ones."""
+    asked = validated(Task, {**in_file, **flags}, "The task").model_dump(mode="json")
+    imposed = {}
+    for key in (*_FIXED, *_UNLESS_FLAGGED):
+        if key not in fitted or (key in flags and key not in _FIXED):
+            continue
+        imposed[key] = fitted[key]
+        if asked[key] != fitted[key] and key in flags:
+            raise EvenbandError(
+                f"The decoder was fitted with {key} = {fitted[key]!r}, and cannot take "
+                f"{asked[key]!r}. Leave `{key}` out, or fit a decoder with that value."
+            )
+        if asked[key] != fitted[key] and key in in_file:
+            say(f"Using the decoder's {key} = {fitted[key]!r}, not the task file's {asked[key]!r}.")
+    return imposed
+
+
+def _check_prepared(shard: Dataset, key: str, fitted: Any) -> None:
+    prepared = shard.task.model_dump(mode="json")[key]
+    if prepared != fitted:
+        raise EvenbandError(
+            f"{shard.name} was prepared with {key} = {prepared!r}, but the decoder was fitted "
+            f"with {fitted!r}. Give the folder of recordings instead."
+        )
+
+
+def _prepared(
+    datas: Sequence[Any], keys: Table, only: Collection[str] | None = None
+) -> Iterator[Dataset]:
+    for item in resolve(datas, keys):
+        if not isinstance(item, Listing):
+            yield item
+        elif only is None or not item.recordings.keys() & only:
+            yield cached(item)
+        else:
+            wanted = {name: file for name, file in item.recordings.items() if name in only}
+            yield cached(replace(item, recordings=wanted))
+
+
+def _retried(
+    shards: list[Dataset], datas: Sequence[Any], keys: Table, doubtful: list[str]
+) -> list[Dataset]:
+    """Files that an inherited `marker` or `rename` does not fit are read again without it."""
+    choices = [[key] for key in doubtful] + [doubtful] * (len(doubtful) > 1)
+    extra = []
+    for without in choices:
+        troubled = {name for s in shards for name in s.index["recording"][_is_troubled(s.index)]}
+        if not troubled:
+            break
+        fewer = {key: value for key, value in keys.items() if key not in without}
+        for number, again in enumerate(_prepared(datas, fewer, troubled)):
+            first = shards[number].index
+            its_troubled = again.index["recording"].isin(first["recording"][_is_troubled(first)])
+            mended = again.index[its_troubled & ~_is_troubled(again.index)]
+            rest = first[~first["recording"].isin(mended["recording"])]
+            shards[number] = replace(shards[number], index=rest.reset_index(drop=True))
+            extra.append(
+                replace(again, index=mended.reset_index(drop=True), task=shards[number].task)
+            )
+    return [shard for shard in shards + extra if len(shard.index)]
+
+
+def _is_troubled(index: pd.DataFrame) -> pd.Series:
+    """Skipped, or with two channels of one name."""
+    return index["reason"].notna() | index["dropped"].astype(str).str.contains('"duplicate')
+
+
+def _labelled(shard: Dataset, fitted: Table) -> Dataset:
+    """With the decoder's `label` and `classes`, if the data has such labels and none of its own."""
+    task, label, classes = shard.task, fitted.get("label"), fitted.get("classes")
+    has_column = shard.table is not None and label in shard.table.columns
+    if task.label is None and (label == "events" or has_column):
+        task = task.updated({"label": label})
+    if task.classes is None and classes and task.uses_events == (label == "events"):
+        mapped = task.updated({"classes": classes})
+        if task.uses_events:
+            task = mapped
+        else:  # files may be labelled with the classes' own names
+            labels = file_recordings(shard.index["recording"].tolist(), task, shard.table).fields
+            task = mapped if class_of(labels["label"].dropna(), mapped) else task
+    return replace(shard, task=task)
+
+
+def _path(data: Any) -> Path | None:
+    return Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+
+
+def _is_prepared(data: Any) -> bool:
+    path = _path(data)
+    return isinstance(data, Corpus) or bool(path and (is_corpus(path) or path.name == MANIFEST))

@@ -1,0 +1,87 @@
+"""Fitting a learner in each fold, and predicting that fold's test windows."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evenband.data.splits import Fold
+from evenband.decoding.features import FeatureStore
+from evenband.decoding.learners.learner import Fitted, InnerSplits, Learner, Mode
+from evenband.decoding.predictions import prediction_table
+from evenband.results.record import Result
+from evenband.results.scores import Chosen
+from evenband.storage import atomic
+from evenband.storage.folder import Codec
+
+
+class Notes(Result):
+    """What the folds chose, and had to say."""
+
+    mode: Mode = "probe"
+    chosen: list[Chosen] = []
+    chosen_on: list[str] = []
+    remarks: list[str] = []
+    has_validation: bool = False
+    parameters: int | None = None
+    flops: int | None = None
+    n_labelled: float | None = None
+
+
+class Predictions(NamedTuple):
+    """`table` has a row for each test window: what is known of it, its `fold` and the answer."""
+
+    table: pd.DataFrame
+    notes: Notes
+
+
+def cross_validate(
+    learner_for: Callable[[Fold], Learner], store: FeatureStore, folds: Sequence[Fold], seed: int
+) -> Predictions:
+    fits = (fit_fold(learner_for(fold), store, fold, seed) for fold in folds)
+    return predict_folds(fits, store, folds)
+
+
+def fit_fold(learner: Learner, store: FeatureStore, fold: Fold, seed: int) -> Fitted:
+    table = store.windows.table
+    rows = np.union1d(fold.rows(table, "train"), fold.rows(table, "validation"))
+    train, features = store.for_training(rows, seed)
+    return learner.fit(train, InnerSplits.of(train.table, fold), features)
+
+
+def predict_folds(
+    fits: Iterable[Fitted], store: FeatureStore, folds: Sequence[Fold]
+) -> Predictions:
+    windows, notes, tables = store.windows, Notes(), []
+    for number, (fold, fitted) in enumerate(zip(folds, fits, strict=True)):
+        rows = fold.rows(windows.table, "test")
+        tested, logits = windows[rows], store.logits(fitted.decoder, rows)
+        tables.append(prediction_table(tested.table, logits, windows.target).assign(fold=number))
+        remarks = fitted.decoder.embedder.remarks(tested.present_montages)
+        notes.remarks = list(dict.fromkeys([*notes.remarks, *remarks]))
+        notes.chosen.append(fitted.chosen)
+        notes.mode = fitted.mode
+        if splits := fitted.splits:
+            notes.chosen_on = list(dict.fromkeys([*notes.chosen_on, splits.unit]))
+            notes.has_validation |= bool(splits.fold.validation)
+    return Predictions(pd.concat(tables, ignore_index=True), notes)
+
+
+def _read(path: Path) -> Predictions:
+    table = pq.read_table(path, page_checksum_verification=True)
+    notes = Notes.model_validate_json(table.schema.metadata[b"evenband"])
+    return Predictions(table.to_pandas(), notes)
+
+
+def _write(path: Path, predictions: Predictions) -> None:
+    table = pa.Table.from_pandas(predictions.table, preserve_index=False)
+    metadata = table.schema.metadata | {b"evenband": predictions.notes.model_dump_json()}
+    with atomic(path) as temporary:
+        pq.write_table(table.replace_schema_metadata(metadata), temporary, write_page_checksum=True)
+
+
+PARQUET = Codec(".parquet", _read, _write)

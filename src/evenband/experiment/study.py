@@ -1,0 +1,185 @@
+"""One task's windows and folds, and the scores of models on them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import combinations
+
+import pandas as pd
+
+from evenband.data.corpus import Corpus
+from evenband.data.cutting import labelled_windows
+from evenband.data.provenance import overlap
+from evenband.data.splits import SUBSETS, Fold, final_fold, make_folds, unit_of
+from evenband.data.windows import Windows
+from evenband.decoding.centring import check_centrable
+from evenband.decoding.decoder import Decoder
+from evenband.decoding.features import FeatureStore
+from evenband.decoding.learners.learner import Learner
+from evenband.decoding.new_data import keys_to_keep
+from evenband.decoding.predictions import write_table
+from evenband.errors import EvenbandError
+from evenband.evaluation.cross_validation import PARQUET, Predictions, cross_validate, fit_fold
+from evenband.evaluation.scoring import chance, score
+from evenband.evaluation.uncertainty import paired_difference
+from evenband.experiment.anonymity import Pseudonyms, anonymous, without_folders
+from evenband.experiment.job import Job
+from evenband.experiment.models import Model
+from evenband.experiment.resolving import resolve_model
+from evenband.experiment.sources import Context, EncoderSource
+from evenband.progress import say
+from evenband.results.scores import Comparison, FoldGroups, Results, Row, Scores
+from evenband.storage import write_json
+from evenband.storage.folder import OutputFolder
+from evenband.text import counted, listed
+
+RESULTS = "results.json"
+PREDICTIONS = "predictions.csv"
+
+
+class Study:
+    def __init__(self, corpus: Corpus, job: Job, is_anonymous: bool = False) -> None:
+        self.corpus, self.job = corpus, job
+        self.windows = _scorable(corpus)
+        self.folds = make_folds(self.windows.table, corpus.task)
+        self.store = FeatureStore(self.windows, keys_to_keep(corpus), job.runtime)
+        self._pseudonyms = Pseudonyms(self.windows.table) if is_anonymous else None
+
+    def with_controls(self, models: Sequence[Model], calibrate: bool = False) -> list[Model]:
+        names = ["bandpower", "spectrum", "riemann"] + ["xdawn"] * self.corpus.task.uses_events
+        models = [model.for_windows(self.windows) for model in models]
+        given = {model.name for model in models}
+        models += [resolve_model(name, self.job) for name in names if name not in given]
+        if self.job.mode != "probe" and any(model.role == "stack" for model in models):
+            say("`auto` is always probed. To fine-tune, give an encoder: --model evenband-tiny.")
+        if not calibrate:
+            return models
+        if self.job.mode != "probe" or not all(model.has_frozen_features for model in models):
+            raise EvenbandError(
+                "--calibrate centres frozen features, so it does not go with fine-tuning, a "
+                "supervised network or your own classifier. Leave one of them out."
+            )
+        check_centrable(self.windows.table, unit_of(self.corpus.task))
+        return [*models, *(model.centred() for model in models if model.role != "twin")]
+
+    def seen_by(self, sources: Sequence[EncoderSource]) -> list[str]:
+        """The test groups that their pretraining saw."""
+        tested = tuple(name for fold in self.folds for name in fold.test)
+        trained_on = [dataset for source in sources for dataset in source.trained_on]
+        return overlap(trained_on, self.corpus, replace(self.folds[0], test=tested))
+
+    def refuse_overlap(self, models: Sequence[Model], allowing: str = "--allow-overlap") -> None:
+        for source in (source for model in models for source in model.sources):
+            if seen := self.seen_by([source]):
+                groups = counted(len(seen), f"test {self.folds[0].unit}")
+                raise EvenbandError(
+                    f"{source.name} was pretrained on {groups} ({listed(seen, 5)}), so its score "
+                    "could be inflated. Give its recipe, such as fame-tiny, to pretrain inside "
+                    f"each fold; or use {allowing}, which marks every output."
+                )
+
+    def learner_for(
+        self, model: Model, job: Job, folds: Sequence[Fold]
+    ) -> Callable[[Fold], Learner]:
+        context = Context(job, self.corpus)
+        shared = cache(partial(model.learner, context))
+
+        def learner(fold: Fold) -> Learner:
+            if not any(source.depends_on_fold for source in model.sources):
+                return shared()
+            title = f", fold {folds.index(fold) + 1} of {len(folds)}"
+            return model.learner(replace(context, fold=fold, title=title))
+
+        return learner
+
+    def predictions(self, model: Model, seed: int) -> Predictions:
+        say(f"Scoring {model.name}" + (f", seed {seed}" if seed != self.job.seed else ""))
+        learner_for = self.learner_for(model, replace(self.job, seed=seed), self.folds)
+        table, notes = cross_validate(learner_for, self.store, self.folds, seed)
+        table = table.assign(model=model.name, seed=seed)
+        return Predictions(self._pseudonyms.in_table(table) if self._pseudonyms else table, notes)
+
+    def final(self, model: Model) -> Decoder:
+        """The decoder to use: fitted as in each fold, but on everyone."""
+        learner = model.learner(Context(self.job, self.corpus, title=", on all data"))
+        everyone = final_fold(self.windows.table, self.corpus.task)
+        return fit_fold(learner, self.store, everyone, self.job.seed).decoder
+
+    def row(self, model: Model, runs: Sequence[Predictions]) -> Row:
+        """From the predictions of each seed."""
+        return Row(
+            **dict(score(pd.concat(run.table for run in runs), self.windows.target)),
+            model=model.name,
+            role=model.role,
+            mode=runs[0].notes.mode,
+            overlap=bool(self.seen_by(model.sources)),
+            twin_of=model.twin_of,
+            chosen=[chosen for run in runs for chosen in run.notes.chosen],
+            chosen_on=runs[0].notes.chosen_on,
+            remarks=runs[0].notes.remarks,
+        )
+
+    def chance(self) -> Scores:
+        table = self.windows.table
+        labels = pd.concat([table["label"].iloc[fold.rows(table, "test")] for fold in self.folds])
+        return chance(labels, self.windows.target)
+
+    def write(self, models: Sequence[Model], output: OutputFolder, seeds: range) -> Results:
+        rows, tables, has_validation = [], {}, False
+        for model in models:
+            runs = [self._resumed(model, seed, output) for seed in seeds]
+            rows.append(row := self.row(model, runs))
+            tables[model.name] = pd.concat(run.table for run in runs).assign(overlap=row.overlap)
+            has_validation |= runs[0].notes.has_validation
+        comparisons = []
+        for first, second in combinations(sorted(rows, key=lambda row: -row.balanced_accuracy), 2):
+            gain, ci = paired_difference(tables[first.model], tables[second.model])
+            comparisons.append(
+                Comparison(model=first.model, against=second.model, difference=gain, ci=ci)
+            )
+        record, identities = self.job.record(self.corpus), {m.name: m.identity() for m in models}
+        results = Results(
+            **dict(anonymous(record) if self._pseudonyms else record),
+            results=[
+                *rows,
+                Row(**dict(self.chance()), model="chance", role="chance", mode=self.job.mode),
+            ],
+            comparisons=comparisons,
+            classes=self.windows.classes,
+            unit=self.folds[0].unit,
+            folds=[self._groups(fold, has_validation) for fold in self.folds],
+            seeds=list(seeds),
+            models=without_folders(identities) if self._pseudonyms else identities,
+        )
+        output.write(PREDICTIONS, write_table, pd.concat(tables.values()))
+        output.write(RESULTS, write_json, results.content())
+        return results
+
+    def _resumed(self, model: Model, seed: int, output: OutputFolder) -> Predictions:
+        if model.role == "method":  # nothing tells whether a user's code has changed
+            return self.predictions(model, seed)
+        key = [model.name, model.identity(), seed, self.job.runtime.device.type]
+        return output.memo(key, lambda: self.predictions(model, seed), PARQUET)
+
+    def _groups(self, fold: Fold, with_validation: bool) -> FoldGroups:
+        fold = fold.with_validation(self.windows.table) if with_validation else fold
+        groups = {subset: getattr(fold, subset) for subset in SUBSETS}
+        if self._pseudonyms:
+            groups = {
+                subset: self._pseudonyms.of(fold.unit, names) for subset, names in groups.items()
+            }
+        return FoldGroups(**groups)
+
+
+def _scorable(corpus: Corpus) -> Windows:
+    """The labelled windows, less those that a split by subject could not place."""
+    windows = labelled_windows(corpus)
+    unplaced = windows.table["subject"].isna().to_numpy()
+    if unit_of(corpus.task) == "subject" and unplaced.any() and not unplaced.all():
+        names = windows.table["recording"][unplaced].unique()
+        say(f"Left out of scoring, as their subject is unknown: {listed(names)}.")
+        windows = windows[~unplaced]
+    if n_rejected := sum(windows.tally["rejected"].values()):
+        say(f"Left out {counted(n_rejected, 'window')} over the `reject` limit.")
+    present = set(windows.table["label"])
+    return replace(windows, classes=[name for name in windows.classes if name in present])

@@ -1,0 +1,1 @@
+"""What the result files hold. Reports read nothing else."""
