@@ -14,6 +14,7 @@ from evenband.data.splits import SUBSETS, make_folds
 from evenband.experiment import auditing
 from evenband.report.audit import comparison, sections
 from evenband.report.page import Section, render
+from evenband.results.audit import Audit, Entry
 
 SMALL = {"encoder": {"width": 16, "layers": 2, "heads": 2}}
 
@@ -48,7 +49,7 @@ def test_one_recording_is_split_in_time(tmp_path):
     sample = draw_sample(open_corpus(write_edf(tmp_path / "a.edf", noise(0, 60)), window=2), 100)
     train, validation, test = (sample.windows.places[sample.rows(part), 1] for part in SUBSETS)
     assert train.max() + 400 <= validation.min() <= validation.max() <= test.min() - 400
-    assert sample.describe()["unit"] == "time block"
+    assert sample.describe().unit == "time block"
 
 
 def test_short_recordings_shorten_the_window(tmp_path):
@@ -96,7 +97,7 @@ def test_a_checkpoint_is_swept_and_marked_beside_its_twin(cohort, quick, tmp_pat
         *(("twin", None, layer, False) for layer in (1, 2)),
     ]
     assert len({tuple(entry["wasserstein"]) for entry in found["encoders"]}) == 6
-    assert "holds out" in sections(out)[0].warnings[0]
+    assert "holds out" in sections(Audit(**found))[0].warnings[0]
     assert "layer by layer" in (out / "report.html").read_text(encoding="utf-8")
 
 
@@ -111,7 +112,7 @@ def test_recipes_are_pretrained_without_the_held_out_and_compared(cohort, quick)
         assert curves["steps"] == [1, 10]
         assert np.array(list(curves["relative_loss"].values()))[:, 0].tolist() == [1] * 9
 
-    two_seeds = [entry | {"name": f"<i>{entry['name']}"} for entry in [fame, mae] * 2]
+    two_seeds = [Entry(**entry | {"name": f"<i>{entry['name']}"}) for entry in [fame, mae] * 2]
     page = render("", "", [Section("", comparison(two_seeds))])
     assert "What pretraining learned" in page
     assert "± 0" in page

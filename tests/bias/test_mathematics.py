@@ -18,7 +18,7 @@ CENTRES = np.arange(2.5, 45, 5)
 def summary(losses, noise=0.0):
     groups = np.repeat(np.arange(12), 5)
     spread = np.exp(noise * np.random.default_rng(0).normal(size=(12, 9)))[groups]
-    return summarise(np.array(losses) * spread, np.ones((60, 9)), groups, BANDS, 0.1, 0)
+    return summarise(np.array(losses) * spread, np.ones((60, 9)), groups, BANDS, 0.1, 0).content()
 
 
 def test_metrics_of_three_steps_match_values_worked_by_hand():

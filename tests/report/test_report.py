@@ -17,6 +17,7 @@ from evenband.evaluation.uncertainty import paired_difference
 from evenband.report import formats, report, verdict
 from evenband.report.page import Cell, Table, label, plot
 from evenband.report.pretraining import read_curves
+from evenband.results.scores import Results
 
 ODD = ["<b>bold</b> & co", r"$\frac{a$ 50%", "_安静 हि", "bell\x07"]
 
@@ -62,9 +63,15 @@ def results(accuracies, classes=("a", "b"), n_subjects=8, per_subject=40, seeds=
         )
 
     frames = {m: pd.concat(run(a, seed) for seed in seeds) for m, a in accuracies.items()}
-    about = {"mode": "probe", "overlap": False, "chosen": [{"pooling": "mean"}], "remarks": []}
+    about = {"mode": "probe", "overlap": False, "chosen": [{"epoch": 3}], "remarks": []}
     found = [
-        {"model": name, "role": "encoder", **about, **score(frame, Target(classes)).content()}
+        {
+            "model": name,
+            "role": "encoder",
+            "twin_of": name[7:] or None,
+            **about,
+            **score(frame, Target(classes)).content(),
+        }
         for name, frame in frames.items()
     ]
     guess = {"model": "chance", "role": "chance", "mode": "probe", "overlap": False}
@@ -87,6 +94,9 @@ def results(accuracies, classes=("a", "b"), n_subjects=8, per_subject=40, seeds=
         "unit": "subject",
         "folds": [{"train": ["S0"], "validation": [], "test": list(table["subject"].unique())}],
         "seeds": list(seeds),
+        "data": {"name": "data", "fingerprint": "f", "simulated": False},
+        **{key: {} for key in ("task", "config", "versions", "models")},
+        **{"seed": 0, "device": "cpu", "precision": "fp32"},
     }
 
 
@@ -165,7 +175,7 @@ def test_models_and_classes_stay_text(tmp_path):
     ],
 )
 def test_the_opening_claims_what_the_intervals_allow(accuracies, expected):
-    said = " ".join(verdict.sentences(results(accuracies)))
+    said = " ".join(verdict.sentences(Results(**results(accuracies))))
     assert [words for words in expected if words not in said] == []
 
 

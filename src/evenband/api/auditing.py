@@ -64,4 +64,4 @@ def audit(
         if out is not None:
             write_overview(output, [auditing.corpus])
             write_report(output)
-    return found
+    return found.content()

@@ -89,7 +89,7 @@ def run(
             models = [*resolve_models(encoder, job), *others, *[encoder.centred()] * calibrate]
             outcome |= study.write(models, output, range(seed, seed + 1)).content()
         if auditing:
-            outcome["audit"] = auditing.write(resolve_models(encoder, job), output)
+            outcome["audit"] = auditing.write(resolve_models(encoder, job), output).content()
         write_report(output)
     return outcome | {"report": str(output.path / REPORT)}
 

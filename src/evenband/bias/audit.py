@@ -1,7 +1,5 @@
 """The whole audit of one frozen encoder."""
 
-from typing import Any
-
 from evenband.bias.examples import collect_examples
 from evenband.bias.recovery import recoverability
 from evenband.bias.sample import Sample, within
@@ -10,6 +8,8 @@ from evenband.bias.similarity import similarity
 from evenband.dsp.bands import Band
 from evenband.errors import EvenbandError
 from evenband.models.encoder import Encoder
+from evenband.results.audit import Findings, Similarity
+from evenband.results.record import Result
 from evenband.training.runtime import Runtime
 
 _USABLE_SHARE_OF_RATE = 0.45
@@ -17,25 +17,28 @@ _USABLE_SHARE_OF_RATE = 0.45
 
 def audit_encoder(
     encoder: Encoder, sample: Sample, settings: AuditSettings, runtime: Runtime, seed: int
-) -> dict[str, Any]:
-    """Whatever is given by band is a list over all of `BANDS`, with None where out of band."""
+) -> Findings:
     bands = _bands_in_reach(encoder, sample)
     with runtime.seeded(seed):
         examples = collect_examples(encoder, sample, bands, settings, runtime)
         distances = similarity(encoder, sample, bands, settings, runtime, seed)
-    result = recoverability(examples, sample, bands, settings, runtime, seed) | distances
+    found = Findings(
+        **dict(recoverability(examples, sample, bands, settings, runtime, seed)),
+        **dict(distances),
+        out_of_band=[band.centre for band in BANDS if band not in bands],
+    )
 
-    def pad(table: dict[str, Any], *keys: str) -> None:
+    def pad(result: Result, *keys: str) -> None:
         for key in keys:
-            by_band = dict(zip(bands, table[key] or (), strict=False))
-            table[key] = [by_band.get(band) for band in BANDS]
+            by_band = dict(zip(bands, getattr(result, key) or (), strict=False))
+            setattr(result, key, [by_band.get(band) for band in BANDS])
 
-    pad(result, *distances)
-    pad(result["example"], "true", "decoded")
+    pad(found, *Similarity.model_fields)
+    pad(found.example, "true", "decoded")
     for target in TARGETS:
-        pad(result[target], "loss", "recovered", "mse")
-        pad(result[target]["ci"], "loss", "recovered")
-    return result | {"out_of_band": [band.centre for band in BANDS if band not in bands]}
+        pad(found.of(target), "loss", "recovered", "mse")
+        pad(found.of(target).ci, "loss", "recovered")
+    return found
 
 
 def _bands_in_reach(encoder: Encoder, sample: Sample) -> list[Band]:

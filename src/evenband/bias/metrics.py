@@ -7,6 +7,8 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from evenband.dsp.bands import Band
+from evenband.results.audit import Figures, Recovery
+from evenband.results.record import Interval
 
 LOW, HIGH = Band(1, 15), Band(30, 45)
 EVEN = 1.25  # a ratio of losses between this and its inverse is no bias to speak of
@@ -20,7 +22,7 @@ def bias_metrics(losses: np.ndarray, centres: np.ndarray) -> dict[str, np.ndarra
     """
     q = np.log(losses)
     low, high = ((side.low <= centres) & (centres < side.high) for side in (LOW, HIGH))
-    logs: dict[str, Any] = {"b_low": None, "i_freq": None, "s_10": None}
+    logs: dict[str, np.ndarray | None] = {"b_low": None, "i_freq": None, "s_10": None}
     if low.any() and high.any():
         logs["b_low"] = q[..., high].mean(-1) - q[..., low].mean(-1)
     if len(centres) > 1:
@@ -61,7 +63,7 @@ def summarise(
     floor: float,
     seed: int,
     withheld: str | None = None,
-) -> dict[str, Any]:
+) -> Recovery:
     """One target's result, from the `(n_examples, n_bands)` squared errors on held-out groups.
 
     `baseline` holds those of predicting the training mean. `withheld` is a reason for no verdict.
@@ -70,7 +72,7 @@ def summarise(
     loss = _ratio(errors.sum(0), baseline.sum(0))
     resampled = resampled_ratio(errors, baseline, groups, seed)
 
-    def figures(losses: np.ndarray) -> dict[str, Any]:
+    def figures(losses: np.ndarray) -> dict[str, np.ndarray | None]:
         recovered = 1 - losses.clip(0, 1)
         metrics = bias_metrics(losses.clip(floor, 1), centres)
         return {
@@ -80,24 +82,23 @@ def summarise(
             **(dict.fromkeys(metrics) if withheld else metrics),
         }
 
-    result = {
-        name: None if value is None else value.tolist() for name, value in figures(loss).items()
-    }
-    result["ci"] = {
-        name: None if value is None else interval(value, groups)
-        for name, value in figures(resampled).items()
-    }
-    result["mse"] = errors.mean(0).tolist()
-    leaning, verdict = (None, f"No verdict: {withheld}.") if withheld else _verdict(result, bands)
-    return result | {"leaning": leaning, "verdict": verdict}
+    point = Figures[float](**{k: x if x is None else x.tolist() for k, x in figures(loss).items()})
+    limits = {k: x if x is None else interval(x, groups) for k, x in figures(resampled).items()}
+    ci, mse = Figures[Interval](**limits), errors.mean(0).tolist()
+    leaning, verdict = (
+        (None, f"No verdict: {withheld}.") if withheld else _verdict(point, ci, bands)
+    )
+    return Recovery(**dict(point), ci=ci, mse=mse, leaning=leaning, verdict=verdict)
 
 
-def _verdict(result: dict[str, Any], bands: Sequence[Band]) -> tuple[str | None, str]:
-    recovered = dict(zip(bands, result["recovered"], strict=True))
-    if result["b_low"] is None:
+def _verdict(
+    result: Figures[float], ci: Figures[Interval], bands: Sequence[Band]
+) -> tuple[str | None, str]:
+    recovered = dict(zip(bands, np.array(result.recovered), strict=True))
+    if result.b_low is None or result.i_freq is None:
         return None, (
             f"Low and high frequencies cannot be compared, as only {bands[0].low:g}-"
-            f"{bands[-1].high:g} Hz is in band: {result['recovered_mean']:.0%} of the variance "
+            f"{bands[-1].high:g} Hz is in band: {result.recovered_mean:.0%} of the variance "
             "there is recovered."
         )
 
@@ -108,7 +109,7 @@ def _verdict(result: dict[str, Any], bands: Sequence[Band]) -> tuple[str | None,
         f"{share(LOW):.0%} of the variance is recovered below {LOW.high:g} Hz and "
         f"{share(HIGH):.0%} above {HIGH.low:g} Hz"
     )
-    ratio, (least, most) = 1 + result["b_low"] / 100, result["ci"]["b_low"] or (-100, 100)
+    ratio, (least, most) = 1 + result.b_low / 100, ci.b_low or (-100, 100)
     if not 1 / EVEN <= ratio <= EVEN:
         side = "low" if ratio > 1 else "high"
         if least <= 0 <= most:
@@ -119,7 +120,7 @@ def _verdict(result: dict[str, Any], bands: Sequence[Band]) -> tuple[str | None,
     less, more = sorted([share(LOW), share(HIGH)])
     if 1 - recovered[best] > 1 / EVEN or 2 * less < more:
         return "little", f"Keeps too little for B_low to mean much: {shares}."
-    if 1 + result["i_freq"] / 100 > EVEN:
+    if 1 + result.i_freq / 100 > EVEN:
         return "uneven", (
             f"Uneven, but towards neither end: {recovered[best]:.0%} of the variance is recovered "
             f"at {best.name} Hz and {recovered[worst]:.0%} at {worst.name} Hz."

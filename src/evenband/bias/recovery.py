@@ -1,7 +1,7 @@
 """How much of each band's waveform and power can be decoded from an encoder (equations 4, 5)."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from evenband.data.splits import SUBSETS
 from evenband.dsp.bands import Band
 from evenband.models.spectra import n_samples
 from evenband.recordings.recording import SFREQ
+from evenband.results.audit import DecodedExample, Recoverability, Recovery
 from evenband.text import counted
 from evenband.training.runtime import Runtime
 
@@ -42,8 +43,7 @@ def recoverability(
     settings: AuditSettings,
     runtime: Runtime,
     seed: int,
-) -> dict[str, Any]:
-    """The `waveform` and `power` results, an `example` of the first, and any `remarks`."""
+) -> Recoverability:
     table = sample.windows.table.iloc[examples.windows]
     rows = Rows(*(np.flatnonzero(table["part"] == part) for part in SUBSETS))
     groups, crowded = table["cluster"].to_numpy()[rows.test], None
@@ -58,7 +58,7 @@ def recoverability(
         rest = correction(components, targets - linear, settings, runtime, seed)
         return _Decoded(targets[rows.test], linear[rows.test] + rest, linear, scale)
 
-    def summary(decoded: _Decoded, doubt: str | None = None) -> dict[str, Any]:
+    def summary(decoded: _Decoded, doubt: str | None = None) -> Recovery:
         errors, baseline, blind = (
             (decoded.true - guess).square().mean(2).double().numpy()
             for guess in (decoded.predicted, 0, decoded.predicted.mean(0))
@@ -86,16 +86,16 @@ def recoverability(
         implied = examples.cosines.log_power(waveform.linear * waveform.scale).flatten(1)
         components = Components(torch.cat([features, centred(implied)], 1), rows)
     power = decode(components, examples.cosines.log_power(examples.coefficients))
-    return {
-        "readout": examples.readout,
-        "span": examples.cosines.span / SFREQ,
-        "n_features": features.shape[1],
-        "n_examples": {part: len(getattr(rows, part)) for part in SUBSETS},
-        "waveform": summary(waveform, crowded),
-        "power": summary(power),
-        "example": _example(examples, rows, waveform),
-        "remarks": [f"Recovery may be understated: {crowded}."] if crowded else [],
-    }
+    return Recoverability(
+        readout=examples.readout,
+        span=examples.cosines.span / SFREQ,
+        n_features=features.shape[1],
+        n_examples={part: len(getattr(rows, part)) for part in SUBSETS},
+        waveform=summary(waveform, crowded),
+        power=summary(power),
+        example=_example(examples, rows, waveform),
+        remarks=[f"Recovery may be understated: {crowded}."] if crowded else [],
+    )
 
 
 def _centred(values: Tensor, channels: np.ndarray, train: np.ndarray) -> Tensor:
@@ -111,17 +111,17 @@ def _centred(values: Tensor, channels: np.ndarray, train: np.ndarray) -> Tensor:
     return centred
 
 
-def _example(examples: Examples, rows: Rows, waveform: _Decoded) -> dict[str, Any]:
+def _example(examples: Examples, rows: Rows, waveform: _Decoded) -> DecodedExample:
     """The held-out example of median size, which is not chosen by how well it was decoded."""
     cosines = examples.cosines
     place = int(waveform.true.square().sum((1, 2)).median(0).indices)
 
-    def shown(values: Tensor) -> list[list[float]]:
+    def shown(values: Tensor) -> list[list[float] | None]:
         first_channel = (values[place] * waveform.scale)[:, : cosines.counts.max()]
         return cosines.waveforms(first_channel.numpy())[:, :_LONGEST_SHOWN].round(3).tolist()
 
-    return {
-        "channel": examples.channels[rows.test[place]],
-        "true": shown(waveform.true),
-        "decoded": shown(waveform.predicted),
-    }
+    return DecodedExample(
+        channel=examples.channels[rows.test[place]],
+        true=shown(waveform.true),
+        decoded=shown(waveform.predicted),
+    )

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +25,7 @@ from evenband.dsp.bands import Band
 from evenband.errors import EvenbandError
 from evenband.models.spectra import n_samples
 from evenband.recordings.recording import SFREQ
+from evenband.results.audit import SampleSummary
 from evenband.storage import digest
 from evenband.text import counted
 
@@ -59,18 +59,18 @@ class Sample:
             "recording", (), test=sorted_names(self.windows.table["recording"])
         )
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> SampleSummary:
         table = self.windows.table
-        return {
-            "window": self.windows.n_times / SFREQ,
-            "n_windows": {part: len(self.rows(part)) for part in SUBSETS},
-            "unit": self.fold.unit if self.fold else "time block",
-            "held_out": list(self.fold.test) if self.fold else [],
-            "ci_over": self.ci_over,
-            "n_clusters": table["cluster"].iloc[self.rows("test")].nunique(),
-            "passband": list(self.passband),
-            "remarks": self.remarks,
-        }
+        return SampleSummary(
+            window=self.windows.n_times / SFREQ,
+            n_windows={part: len(self.rows(part)) for part in SUBSETS},
+            unit=self.fold.unit if self.fold else "time block",
+            held_out=list(self.fold.test) if self.fold else [],
+            ci_over=self.ci_over,
+            n_clusters=table["cluster"].iloc[self.rows("test")].nunique(),
+            passband=self.passband,
+            remarks=self.remarks,
+        )
 
 
 def within(passband: Sequence[float], bands: Sequence[Band] = BANDS) -> list[Band]:

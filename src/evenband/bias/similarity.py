@@ -1,7 +1,6 @@
 """How close each band's embeddings lie to those of the whole signal (equations 2 and 3)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +16,7 @@ from evenband.dsp.bands import Band
 from evenband.models.encoder import Encoder
 from evenband.models.spectra import band_pass
 from evenband.progress import progress
+from evenband.results.audit import Similarity
 from evenband.training.inference import infer
 from evenband.training.runtime import Runtime
 
@@ -49,7 +49,7 @@ def similarity(
     settings: AuditSettings,
     runtime: Runtime,
     seed: int,
-) -> dict[str, Any]:
+) -> Similarity:
     """Each band's distance on held-out windows, as it is and over the bands' mean distance."""
     windows = sample.windows[spread(sample.rows("test"), settings.similarity_windows)]
 
@@ -65,11 +65,15 @@ def similarity(
             advance(amount=len(rows))
     whole, *narrow = shared_projection(np.concatenate(chunks, axis=1), settings.components)
     costs = np.stack([transport_costs(whole, band) for band in narrow], axis=1)
-    result = dict.fromkeys(("wasserstein_relative", "wasserstein_relative_ci"))
+    relative = limits = None
     if (whole != whole[0]).any() and costs.any():
         groups = windows.table["cluster"].to_numpy()[np.concatenate(order)]
         mean = np.broadcast_to(costs.mean(1, keepdims=True), costs.shape)
         resampled = resampled_ratio(costs, mean, groups, seed)
-        result["wasserstein_relative"] = (costs.mean(0) / costs.mean()).tolist()
-        result["wasserstein_relative_ci"] = interval(resampled, groups)
-    return {"wasserstein": costs.mean(0).tolist(), **result}
+        relative = (costs.mean(0) / costs.mean()).tolist()
+        limits = interval(resampled, groups)
+    return Similarity(
+        wasserstein=costs.mean(0).tolist(),
+        wasserstein_relative=relative,
+        wasserstein_relative_ci=limits,
+    )

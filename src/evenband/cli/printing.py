@@ -5,6 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from evenband.progress import SPEAKS
+from evenband.results.audit import Audit
+from evenband.results.scores import Results, Row
+from evenband.settings import Table
 from evenband.text import counted, listed
 
 REPORT = "report.html"
@@ -76,36 +79,35 @@ def inspection(found: Mapping[str, Any]) -> None:
                 line(f"{what.replace('_', ' ').capitalize()}: {_counts(counts)}")
 
 
-def scores(results: Mapping[str, Any]) -> None:
-    ranked = sorted(
-        results["results"], key=lambda r: (r["role"] == "calibrated", -r["balanced_accuracy"])
-    )
+def scores(content: Table) -> None:
+    results = Results(**content)
+    ranked = sorted(results.results, key=lambda r: (r.role == "calibrated", -r.balanced_accuracy))
     rows = [
         [
-            result["model"] + " (untrained)" * _seems_trained(result) + " *" * result["overlap"],
-            f"{result['balanced_accuracy']:.3f}",
-            "{:.3f} to {:.3f}".format(*result["ci"]) if "ci_over" in result else "",
-            f"{result['auroc']:.3f}",
+            result.model + " (untrained)" * _seems_trained(result) + " *" * result.overlap,
+            f"{result.balanced_accuracy:.3f}",
+            "{:.3f} to {:.3f}".format(*result.ci) if result.ci_over else "",
+            f"{result.metric('auroc'):.3f}",
         ]
         for result in ranked
     ]
     table(["model", "balanced accuracy", "95% interval", "AUROC"], rows)
-    if any(result["overlap"] for result in ranked):
+    if any(result.overlap for result in ranked):
         line("* Pretrained on test data, so the score may be inflated.")
-    if ranked[-1]["role"] == "calibrated":
-        line(f"Calibrated rows used each test {results['unit']}'s own unlabelled windows.")
+    if ranked[-1].role == "calibrated":
+        line(f"Calibrated rows used each test {results.unit}'s own unlabelled windows.")
     line()
 
 
-def _seems_trained(result: Mapping[str, Any]) -> bool:
-    return result["role"] == "twin" and not result["model"].lower().startswith("random:")
+def _seems_trained(result: Row) -> bool:
+    return result.role == "twin" and not result.model.lower().startswith("random:")
 
 
-def audit(found: Mapping[str, Any]) -> None:
-    for encoder in found["encoders"]:
-        line(encoder["name"])
+def audit(content: Table) -> None:
+    for encoder in Audit(**content).encoders:
+        line(encoder.name)
         for target in ("waveform", "power"):
-            line(f"  {target}: {encoder[target]['verdict']}")
+            line(f"  {target}: {encoder.of(target).verdict}")
     line()
 
 

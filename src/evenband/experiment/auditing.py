@@ -1,10 +1,9 @@
 """The frequency audit of several models, on the same held-out windows."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from evenband.bias.audit import audit_encoder
 from evenband.bias.sample import draw_sample
@@ -23,13 +22,18 @@ from evenband.experiment.sources import (
 from evenband.models.checkpoint import Checkpoint
 from evenband.models.encoder import Encoder
 from evenband.progress import say
+from evenband.results.audit import Audit, Entry, LossCurves, PretrainingSummary
 from evenband.storage import read_json, write_json
 from evenband.storage.folder import Codec, OutputFolder
 from evenband.text import counted
 from evenband.training.pretraining import EXAMPLE, METRICS
 
 AUDIT = "audit.json"
-ENTRIES = Codec(".json", read_json, write_json)
+ENTRIES = Codec[list[Entry]](
+    ".json",
+    lambda path: list(map(Entry.model_validate, read_json(path))),
+    lambda path, entries: write_json(path, [entry.content() for entry in entries]),
+)
 _CURVE = "held_out/band/"
 
 
@@ -43,7 +47,7 @@ class Auditing:
         for remark in self.sample.remarks:
             say(remark)
 
-    def write(self, models: Sequence[Model], output: OutputFolder) -> dict[str, Any]:
+    def write(self, models: Sequence[Model], output: OutputFolder) -> Audit:
         device = self.job.runtime.device.type
         entries = [
             output.memo(
@@ -53,18 +57,18 @@ class Auditing:
             )
             for model in models
         ]
-        content = {
-            "encoders": [entry for own in entries for entry in own],
-            "bands": [band.centre for band in BANDS],
-            "sample": self.sample.describe(),
-            "settings": self.settings.model_dump(mode="json"),
-            "models": {model.name: model.identity() for model in models},
-            **self.job.record(self.corpus).content(),
-        }
-        output.write(AUDIT, write_json, content)
-        return json.loads(json.dumps(content))
+        audit = Audit(
+            **dict(self.job.record(self.corpus)),
+            encoders=[entry for own in entries for entry in own],
+            bands=[band.centre for band in BANDS],
+            sample=self.sample.describe(),
+            settings=self.settings.model_dump(mode="json"),
+            models={model.name: model.identity() for model in models},
+        )
+        output.write(AUDIT, write_json, audit.content())
+        return audit
 
-    def entries(self, model: Model) -> list[dict[str, Any]]:
+    def entries(self, model: Model) -> list[Entry]:
         """The model's audit, or one for each layer and checkpoint that `[select]` asks for."""
         context = Context(self.job, self.corpus, self.sample.fold)
         if isinstance(model.source, ToPretrain):
@@ -73,10 +77,10 @@ class Auditing:
         for encoder, traits in model.source.candidates(context):
             name = ", ".join([model.name, *(f"{key} {value}" for key, value in traits.items())])
             say(f"Auditing {name}")
-            entries.append({"name": name, **self._entry(model, encoder), **traits})
+            entries.append(self._entry(model, name, encoder, traits))
         return entries
 
-    def _entry(self, model: Model, encoder: Encoder) -> dict[str, Any]:
+    def _entry(self, model: Model, name: str, encoder: Encoder, traits: Mapping[str, int]) -> Entry:
         job, sample = self.job, self.sample
         encoder = self._fitted(model, encoder)
         found = audit_encoder(encoder, sample, self.settings, job.runtime, job.seed)
@@ -88,20 +92,21 @@ class Auditing:
             say(f"{model.name}: {remarks[-1]}")
         if job.config.select.layers and not encoder.depth:
             remarks.append("It has no layers to choose from, so its output is audited.")
-        return {
-            "model": model.name,
-            "role": model.role,
-            "seed": job.seed,
-            "layer": getattr(encoder, "layer", None),
-            "step": None,
-            "overlap": bool(seen),
-            "parameters": sum(parameter.numel() for parameter in encoder.parameters()),
-            **found,
-            "remarks": list(dict.fromkeys(found["remarks"] + remarks)),
-            "pretraining": _pretraining(model.source.checkpoint)
-            if isinstance(model.source, Stored)
-            else None,
-        }
+        found.remarks = list(dict.fromkeys(found.remarks + remarks))
+        source = model.source
+        return Entry(
+            **dict(found),
+            model=model.name,
+            name=name,
+            role=model.role,
+            seed=job.seed,
+            layer=traits.get("layer", getattr(encoder, "layer", None)),
+            step=traits.get("step"),
+            swept=list(traits),
+            overlap=bool(seen),
+            parameters=sum(parameter.numel() for parameter in encoder.parameters()),
+            pretraining=_pretraining(source.checkpoint) if isinstance(source, Stored) else None,
+        )
 
     def _fitted(self, model: Model, encoder: Encoder) -> Encoder:
         sample = self.sample
@@ -122,7 +127,7 @@ class Auditing:
         return encoder.fit(windows[sample.fold.rows(windows.table, "train")])
 
 
-def _pretraining(checkpoint: Checkpoint) -> dict[str, Any]:
+def _pretraining(checkpoint: Checkpoint) -> PretrainingSummary:
     """Its size and, where the folder has them, figures 4B and 4C of the paper."""
     metrics, example = checkpoint.folder / METRICS, checkpoint.folder / EXAMPLE
     lines = metrics.read_bytes().splitlines()[: checkpoint.step] if metrics.exists() else []
@@ -133,9 +138,9 @@ def _pretraining(checkpoint: Checkpoint) -> dict[str, Any]:
         if key.startswith(_CURVE) and first
     }
     steps = [record["step"] for record in records]
-    return {
-        "hours": checkpoint.config["data"]["hours"],
-        "steps": checkpoint.step,
-        "curves": {"steps": steps, "relative_loss": losses} if losses else None,
-        "example": read_json(example) if example.exists() else None,
-    }
+    return PretrainingSummary(
+        hours=checkpoint.config["data"]["hours"],
+        steps=checkpoint.step,
+        curves=LossCurves(steps=steps, relative_loss=losses) if losses else None,
+        example=read_json(example) if example.exists() else None,
+    )

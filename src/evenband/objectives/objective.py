@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor
 
 from evenband.data.batches import SubBatch
 from evenband.models.encoder import Encoder
 from evenband.models.kinds import Configured
-from evenband.settings import Settings
+from evenband.settings import Settings, Table
 
 Batch = Sequence[SubBatch[Tensor]]
 
@@ -40,6 +40,6 @@ class Objective(Configured, ABC):
         the undivided batch. Names, and any change to a buffer, must follow from `whole` alone.
         """
 
-    def example(self, batch: Batch) -> dict[str, Any] | None:
-        """One window's target beside its prediction, for the report."""
+    def example(self, batch: Batch) -> Table | None:
+        """One window's target beside its prediction, with the keys of `PretrainingExample`."""
         return None

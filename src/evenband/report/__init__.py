@@ -6,6 +6,8 @@ from typing import Any
 
 from evenband.report import audit, branches, data, pretraining, provenance, scores
 from evenband.report.page import Section, render
+from evenband.results.audit import Audit, PretrainingExample
+from evenband.results.scores import Results
 from evenband.storage import read_json, write_text
 from evenband.storage.folder import OutputFolder
 from evenband.text import listed
@@ -38,13 +40,14 @@ def report(folder: Path, files: Sequence[str]) -> str:
     if checkpoint:
         log = folder / "metrics.jsonl"
         curves = pretraining.read_curves(log, checkpoint["steps"]) if log in written else None
-        sections.append(pretraining.section(checkpoint, curves, read("example.json")))
+        example = (shown := read("example.json")) and PretrainingExample(**shown)
+        sections.append(pretraining.section(checkpoint, curves, example))
     if folder / "branches.json" in written:
         sections += branches.sections(folder)
     if results:
-        sections += scores.sections(results, is_decoder)
+        sections += scores.sections(Results(**results), is_decoder)
     if audited:
-        sections += audit.sections(folder)
+        sections += audit.sections(Audit(**audited))
     sections.append(data.left_out(datasets))
     sections.append(provenance.section(known, checkpoint, results or audited))
 

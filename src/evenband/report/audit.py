@@ -1,13 +1,11 @@
 """The frequency audit, explained for someone who has not read the paper."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from evenband.report import audit_plots
-from evenband.report.audit_plots import BANDS, TARGETS, Audited, Entry
+from evenband.report.audit_plots import BANDS, TARGETS, Audited
 from evenband.report.page import (
     Block,
     Bullets,
@@ -20,7 +18,7 @@ from evenband.report.page import (
     span,
 )
 from evenband.report.verdict import OVERLAP_MARK
-from evenband.storage import read_json
+from evenband.results.audit import Audit, Entry, SampleSummary
 from evenband.text import counted, listed
 
 _MOST_IN_SUMMARY = 3
@@ -58,23 +56,19 @@ _HOW_TO_READ = (
 )
 
 
-def sections(folder: Path) -> list[Section]:
-    """The section for `folder`'s `audit.json`, if there is one."""
-    if not (folder / "audit.json").exists():
-        return []
-    content = read_json(folder / "audit.json")
-    entries = content["encoders"]
+def sections(content: Audit) -> list[Section]:
+    entries = content.encoders
     verdicts = [
-        [audited.title, *(audited.runs[0][target]["verdict"] for target in TARGETS)]
+        [audited.title, *(audited.runs[0].of(target).verdict for target in TARGETS)]
         for audited in audit_plots.by_name(entries)
     ]
     table = Table(["Model", "Waveform", "Power"], verdicts)
     blocks: list[Block] = [
-        Paragraph(_method(content["sample"])),
+        Paragraph(_method(content.sample)),
         table if len(verdicts) <= 6 else Subsection("Each verdict in words", [table], folded=True),
-        *comparison(entries, content["sample"]["ci_over"]),
+        *comparison(entries, content.sample.ci_over),
     ]
-    flattered = listed(dict.fromkeys(entry["model"] for entry in entries if entry["overlap"]))
+    flattered = listed(dict.fromkeys(entry.model for entry in entries if entry.overlap))
     warning = (
         f"{OVERLAP_MARK} Pretrained on data that the audit holds out, so it may recover more here "
         f"than on new people: {flattered}."
@@ -88,7 +82,7 @@ def comparison(entries: Sequence[Entry], ci_over: str = "group") -> list[Block]:
     everyone = audit_plots.by_name(entries)
     blocks: list[Block] = []
     for readout, (title, explanation) in _READOUTS.items():
-        if alike := [each for each in everyone if each.runs[0]["readout"] == readout]:
+        if alike := [each for each in everyone if each.runs[0].readout == readout]:
             parts = [
                 Paragraph(explanation, "note"),
                 audit_plots.recovered(alike),
@@ -101,42 +95,40 @@ def comparison(entries: Sequence[Entry], ci_over: str = "group") -> list[Block]:
     blocks += audit_plots.reconstructions(everyone)
     blocks += audit_plots.pretraining(everyone)
     blocks.append(Subsection("Every band as figures", _by_band(everyone), folded=True))
-    remarks = [
-        f"{entry['model']}: {remark}" for entry in entries for remark in entry["remarks"]
-    ] + [
-        f"{entry['model']}: Out of band at {', '.join(map(str, entry['out_of_band']))} Hz."
+    remarks = [f"{entry.model}: {remark}" for entry in entries for remark in entry.remarks] + [
+        f"{entry.model}: Out of band at {', '.join(map(str, entry.out_of_band))} Hz."
         for entry in entries
-        if entry["out_of_band"]
+        if entry.out_of_band
     ]
     return blocks + [Subsection("Remarks", [Bullets(list(dict.fromkeys(remarks)))])] * bool(remarks)
 
 
 def _summary(entries: Sequence[Entry]) -> list[str]:
     """A sentence for each of the first models; of a sweep, for its last point."""
-    last = {entry["model"]: entry for entry in entries}.values()
+    last = {entry.model: entry for entry in entries}.values()
     sentences = []
-    for entry in [entry for entry in last if entry["role"] == "encoder"] or last:
-        judged = [target for target in TARGETS if entry[target]["i_freq"] is not None]
-        if len({entry[target]["leaning"] for target in judged}) < 2:
+    for entry in [entry for entry in last if entry.role == "encoder"] or last:
+        judged = [target for target in TARGETS if entry.of(target).i_freq is not None]
+        if len({entry.of(target).leaning for target in judged}) < 2:
             judged = judged[:1] or [TARGETS[0]]
         for target in judged:
-            verdict = entry[target]["verdict"]
-            sentences.append(f"{target.capitalize()} audit of {entry['name']}. {verdict}")
+            verdict = entry.of(target).verdict
+            sentences.append(f"{target.capitalize()} audit of {entry.name}. {verdict}")
     return sentences[:_MOST_IN_SUMMARY]
 
 
-def _method(sample: Mapping[str, Any]) -> str:
-    counts, unit = sample["n_windows"], sample["unit"]
-    held_out = counted(len(sample["held_out"]), unit) if sample["held_out"] else "a later stretch"
+def _method(sample: SampleSummary) -> str:
+    counts, unit = sample.n_windows, sample.unit
+    held_out = counted(len(sample.held_out), unit) if sample.held_out else "a later stretch"
     return " ".join(
         [
             "Slow activity is far stronger in EEG than fast activity, so a model can learn the "
             "first and lose the second. To see what each frozen model keeps, small decoders were "
             "trained to recover every 5 Hz band from its features: once the band's waveform, and "
             f"once only its power. They learned on {counts['train']:,} windows of "
-            f"{sample['window']:g} s, and were scored on {counts['test']:,} from {held_out} that "
+            f"{sample.window:g} s, and were scored on {counts['test']:,} from {held_out} that "
             "they never saw.",
-            *sample["remarks"],
+            *sample.remarks,
         ]
     )
 
@@ -149,12 +141,12 @@ def _metrics(alike: Sequence[Audited], target: str, ci_over: str) -> Table:
         mean = number(values.mean(), 0, signed)
         if len(values) > 1:
             return f"{mean} ± {number(values.std(ddof=1), 0)}"
-        limits = audited.runs[0][target]["ci"][key]
+        limits = getattr(audited.runs[0].of(target).ci, key)
         return f"{mean} ({span([factor * end for end in limits], 0)})" if limits else mean
 
     def reading(audited: Audited) -> str:
-        leanings = dict.fromkeys(run[target]["leaning"] for run in audited.runs)
-        return " / ".join(_LEANINGS.get(leaning, leaning) for leaning in leanings)
+        leanings = dict.fromkeys(run.of(target).leaning for run in audited.runs)
+        return " / ".join(_LEANINGS.get(leaning, str(leaning)) for leaning in leanings)
 
     ranked = sorted(alike, key=lambda audited: -audited.values(target, "recovered_mean").mean())
     rows = [

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from operator import getitem
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,12 +11,11 @@ from evenband.recordings.recording import SFREQ
 from evenband.report.page import COLOURS, INK, Block, Subsection, colours, label, plot
 from evenband.report.pretraining import example_group as predicted_against_true
 from evenband.report.verdict import OVERLAP_MARK
+from evenband.results.audit import Entry, LossCurves, PretrainingSummary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-Entry = Mapping[str, Any]
 
 
 _CENTRES = [band.centre for band in BANDS]
@@ -32,22 +30,22 @@ class Audited(NamedTuple):
 
     @property
     def title(self) -> str:
-        name = self.runs[0]["name"]
+        name = self.runs[0].name
         untrained = " (untrained)" * (self.is_twin and not name.startswith("random:"))
-        return name + untrained + f" {OVERLAP_MARK}" * self.runs[0]["overlap"]
+        return name + untrained + f" {OVERLAP_MARK}" * self.runs[0].overlap
 
     @property
     def is_twin(self) -> bool:
-        return self.runs[0]["role"] == "twin"
+        return self.runs[0].role == "twin"
 
     def values(self, *path: str) -> np.ndarray:
         """`(n_seeds, ...)`, NaN where there is none."""
-        return np.array([reduce(getitem, path, run) for run in self.runs], float)
+        return np.array([reduce(getattr, path, run) for run in self.runs], float)
 
 
 def by_name(entries: Sequence[Entry]) -> list[Audited]:
-    names = dict.fromkeys(entry["name"] for entry in entries)
-    return [Audited([entry for entry in entries if entry["name"] == name]) for name in names]
+    names = dict.fromkeys(entry.name for entry in entries)
+    return [Audited([entry for entry in entries if entry.name == name]) for name in names]
 
 
 def recovered(alike: Sequence[Audited]) -> Block:
@@ -86,34 +84,28 @@ def distances(everyone: Sequence[Audited]) -> list[Block]:
 def sweeps(alike: Sequence[Audited]) -> list[Block]:
     """Bias and recovery against the layer, and against the step of training."""
     blocks: list[Block] = []
-    for key, other in (("layer", "step"), ("step", "layer")):
-        lines: dict[tuple[str, Any], dict[int, Audited]] = {}
+    for key in ("layer", "step"):
+        lines: dict[str, dict[int, Audited]] = {}
         for audited in alike:
             run = audited.runs[0]
-            if f", {key} {run[key]}" in run["name"]:
-                name = run["name"].replace(f", {key} {run[key]}", "")
-                lines.setdefault((name, run[other]), {})[run[key]] = audited
-        if swept := {name: points for (name, _), points in lines.items() if len(points) > 1}:
+            if key in run.swept:
+                lines.setdefault(run.name_without(key), {})[getattr(run, key)] = audited
+        if swept := {name: points for name, points in lines.items() if len(points) > 1}:
             blocks.append(plot(_sweep(swept, key), f"The same figures, {key} by {key}.", 4.2))
     return blocks
 
 
 def reconstructions(everyone: Sequence[Audited]) -> list[Block]:
     """For each model whose waveform can be decoded; of a sweep, for its last point."""
-    decodable = [each for each in everyone if each.runs[0]["waveform"]["i_freq"] is not None]
-    last = {
-        each.runs[0]["name"].partition(", layer ")[0].partition(", step ")[0]: each
-        for each in decodable
-    }
+    decodable = [each for each in everyone if each.runs[0].waveform.i_freq is not None]
+    last = {each.runs[0].model: each for each in decodable}
     shown = sorted(last.values(), key=lambda audited: audited.is_twin)[:_MOST_COLUMNS]
 
     def draw(figure: "Figure") -> None:
         grid = figure.subplots(len(BANDS), len(shown), sharex="col", squeeze=False)[::-1]
         for column, audited in zip(grid.T, shown, strict=True):
-            example = audited.runs[0]["example"]
-            for axes, true, decoded in zip(
-                column, example["true"], example["decoded"], strict=True
-            ):
+            example = audited.runs[0].example
+            for axes, true, decoded in zip(column, example.true, example.decoded, strict=True):
                 if true is None:
                     axes.text(0.5, 0.4, "out of band", ha="center", transform=axes.transAxes)
                 else:
@@ -125,7 +117,7 @@ def reconstructions(everyone: Sequence[Audited]) -> list[Block]:
                 axes.grid(False)
                 axes.spines[["left", "bottom"]].set_visible(False)
                 axes.tick_params(bottom=axes is column[0])
-            column[-1].set_title(f"{label(audited.title, 26)}, {label(example['channel'], 8)}")
+            column[-1].set_title(f"{label(audited.title, 26)}, {label(example.channel, 8)}")
             column[0].set_xlabel("Time (s)")
         for axes, band in zip(grid[:, 0], BANDS, strict=True):
             axes.set_ylabel(f"{band.name} Hz", rotation=0, ha="right", va="center", color=INK)
@@ -140,11 +132,13 @@ def reconstructions(everyone: Sequence[Audited]) -> list[Block]:
 
 def pretraining(everyone: Sequence[Audited]) -> list[Block]:
     """Figures 4B and 4C of the paper, where several pretrained models can be compared."""
-    trained: list[tuple[str, list[Entry]]] = []
+    trained: list[tuple[str, list[PretrainingSummary]]] = []
     for audited in everyone:
-        runs = [run["pretraining"] for run in audited.runs]
-        if all(run and run["curves"] for run in runs) and all(runs != seen for _, seen in trained):
-            trained.append((audited.runs[0]["name"].partition(", layer ")[0], runs))
+        runs = [
+            run.pretraining for run in audited.runs if run.pretraining and run.pretraining.curves
+        ]
+        if runs and all(runs != seen for _, seen in trained):
+            trained.append((audited.runs[0].name_without("layer"), runs))
     if len(trained) < 2:
         return []
     n_columns = min(len(trained), _MOST_COLUMNS)
@@ -153,7 +147,7 @@ def pretraining(everyone: Sequence[Audited]) -> list[Block]:
     def draw(figure: "Figure") -> None:
         panels = figure.subplots(n_rows, n_columns, sharey=True, squeeze=False).ravel()
         for axes, (name, runs) in zip(panels, trained, strict=False):
-            _loss_curves(axes, [run["curves"] for run in runs])
+            _loss_curves(axes, [run.curves for run in runs if run.curves])
             axes.set(title=label(name), xlabel="Step")
         for axes in panels[len(trained) :]:
             axes.remove()
@@ -164,19 +158,19 @@ def pretraining(everyone: Sequence[Audited]) -> list[Block]:
         "evenly; one that stays near 1 is not being learned."
     )
     examples = [
-        Subsection(name, predicted_against_true(runs[0]["example"]).blocks)
+        Subsection(name, predicted_against_true(example).blocks)
         for name, runs in trained[:_MOST_COLUMNS]
-        if runs[0]["example"]
+        if (example := runs[0].example)
     ]
     own = Subsection("What each model's own head reconstructs", examples, folded=len(trained) > 2)
     return [Subsection("What pretraining learned", [plot(draw, caption, 3 * n_rows)]), own]
 
 
-def _loss_curves(axes: "Axes", curves: Sequence[Entry]) -> None:
-    steps, names = curves[0]["steps"], list(curves[0]["relative_loss"])
+def _loss_curves(axes: "Axes", curves: Sequence[LossCurves]) -> None:
+    steps, names = curves[0].steps, list(curves[0].relative_loss)
     every = -(-len(names) // len(BANDS))
     for place, (name, colour) in enumerate(zip(names, colours(len(names), True), strict=True)):
-        alike = [each["relative_loss"][name] for each in curves if each["steps"] == steps]
+        alike = [each.relative_loss[name] for each in curves if each.steps == steps]
         shown = None if place % every else f"{name} Hz"
         axes.plot(steps, np.array(alike, float).mean(0), color=colour, lw=1.2, label=shown)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handlelength=1, fontsize=7.5)
@@ -217,7 +211,7 @@ def _curves(
         axes.plot(_CENTRES, values.mean(0), style, color=colour, label=label(audited.title))
         limits = np.array([values.min(0), values.max(0)])
         if len(values) == 1:
-            pairs: Any = reduce(getitem, ci_path, audited.runs[0])
+            pairs: Any = reduce(getattr, ci_path, audited.runs[0])
             limits = factor * np.array([pair or [np.nan] * 2 for pair in pairs]).T
         if len(shown) <= _MOST_WITH_INTERVALS:
             axes.fill_between(_CENTRES, *limits, color=colour, alpha=0.13, lw=0)

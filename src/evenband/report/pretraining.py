@@ -1,9 +1,8 @@
 """How pretraining went: the losses, and what the model predicts for one window."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +23,8 @@ from evenband.report.page import (
     number,
     plot,
 )
+from evenband.results.audit import PretrainingExample
+from evenband.settings import Table as Keys
 from evenband.text import counted
 
 if TYPE_CHECKING:
@@ -65,9 +66,7 @@ def read_curves(path: Path, n_steps: int) -> Curves | None:
     )
 
 
-def section(
-    checkpoint: Mapping[str, Any], curves: Curves | None, example: Mapping[str, Any] | None
-) -> Section:
+def section(checkpoint: Keys, curves: Curves | None, example: PretrainingExample | None) -> Section:
     recipe, data, steps = checkpoint["recipe"], checkpoint["data"], checkpoint["steps"]
     took = f", in about {duration(curves.seconds_per_step * steps)}" if curves else ""
     blocks: list[Block] = [
@@ -86,7 +85,7 @@ def section(
             first, last = held_out.iloc[0], held_out.iloc[-1]
             change = "fell" if last < 0.99 * first else "went"
             summary += f"; the held-out loss {change} from {first:.3g} to {last:.3g}"
-    if example and example["bands"]:
+    if example and example.bands:
         blocks.append(example_group(example))
     return Section("Pretraining", blocks, [f"{summary}."])
 
@@ -161,10 +160,10 @@ def _title(name: str) -> str:
     return f"{name.removeprefix(_BAND)} Hz" if name.startswith(_BAND) else name.replace("_", " ")
 
 
-def example_group(example: Mapping[str, Any]) -> Subsection:
-    bands, masked, seconds = example["bands"], example["masked"], example["seconds"]
+def example_group(example: PretrainingExample) -> Subsection:
+    bands, masked, seconds = example.bands, example.masked, example.seconds
     shown = np.unique(np.linspace(0, len(bands) - 1, _MOST_TRACES).round().astype(int))
-    n_frames = len(example["true"][0])
+    n_frames = len(example.true[0])
     times, patch = (np.arange(n_frames) + 0.5) * seconds / n_frames, seconds / len(masked)
 
     def draw(figure: "Figure") -> None:
@@ -172,8 +171,8 @@ def example_group(example: Mapping[str, Any]) -> Subsection:
         for axes, band in zip(panels, shown[::-1], strict=True):
             for place in np.flatnonzero(masked):
                 axes.axvspan(place * patch, (place + 1) * patch, color=FAINT, alpha=0.7, lw=0)
-            axes.plot(times, example["true"][band], color=INK, lw=1, label="true")
-            axes.plot(times, example["predicted"][band], color=COLOURS[1], label="predicted")
+            axes.plot(times, example.true[band], color=INK, lw=1, label="true")
+            axes.plot(times, example.predicted[band], color=COLOURS[1], label="predicted")
             name = bands[band] + " Hz" * bands[band][:1].isdigit()
             axes.set_ylabel(label(name, 16), rotation=0, ha="right", va="center", color=INK)
             axes.locator_params("y", nbins=2)
@@ -185,7 +184,7 @@ def example_group(example: Mapping[str, Any]) -> Subsection:
 
     some = f" {len(shown)} of the {len(bands)} bands are shown." if len(shown) < len(bands) else ""
     caption = (
-        f"Channel {example['channel']} of one window, in {example['unit']}. Shaded stretches were "
+        f"Channel {example.channel} of one window, in {example.unit}. Shaded stretches were "
         f"hidden from the model, which had to infer them from the rest.{some}"
     )
     return Subsection(

@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from evenband.report.page import Block, Section, Subsection, Table
+from evenband.settings import Table as Keys
 
 
 def section(
-    datasets: Sequence[Mapping[str, Any]],
-    checkpoint: Mapping[str, Any] | None,
-    record: Mapping[str, Any] | None,
-    more: Mapping[str, Any] | None = None,
+    datasets: Sequence[Keys],
+    checkpoint: Keys | None,
+    record: Keys | None,
+    more: Keys | None = None,
 ) -> Section:
     """`record` is any result that holds what `Job.record` gives. `more` adds folded tables."""
     made = {**(checkpoint or {}), **(record or {})}
@@ -38,7 +38,7 @@ def section(
     return Section("How this was made", blocks)
 
 
-def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:
+def _flat(table: Keys, prefix: str = "") -> Iterator[list[str]]:
     for key, value in table.items():
         if isinstance(value, Mapping):
             yield from _flat(value, f"{prefix}{key}.")

@@ -1,12 +1,12 @@
 """What `results.json` holds: scores, confusions, each subject's score and each fold's choices."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from evenband.data.names import natural_key
-from evenband.evaluation import metrics
+from evenband.evaluation.metrics import METRICS
 from evenband.report import verdict
 from evenband.report.page import (
     COLOURS,
@@ -24,14 +24,14 @@ from evenband.report.page import (
     plot,
     span,
 )
-from evenband.report.verdict import Result, marked
+from evenband.report.verdict import marked
+from evenband.results.scores import Chosen, Results, Row
 from evenband.text import counted, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-METRICS = {name: metric.title for name, metric in metrics.METRICS.items()}
 _ROLES = {
     "encoder": ("encoder", COLOURS[0]),
     "stack": ("stack of models", COLOURS[2]),
@@ -45,35 +45,34 @@ _MOST_DOTS = 150
 _MOST_OPEN_ROWS = 12
 
 
-def sections(content: Mapping[str, Any], is_decoder: bool = False) -> list[Section]:
+def sections(content: Results, is_decoder: bool = False) -> list[Section]:
     models = verdict.ranked(content)
     blocks: list[Block] = [
         Paragraph(_method(content, is_decoder)),
-        _scores(models, 1 / len(content["classes"])),
+        _scores(models, 1 / len(content.classes)),
         _metrics(content, models),
         *_per_person(models),
     ]
-    if remarks := [f"{r['model']}: {text}" for r in models for text in r["remarks"]]:
+    if remarks := [f"{r.model}: {text}" for r in models for text in r.remarks]:
         blocks.append(
             Subsection("Remarks", [Bullets(remarks)], folded=len(remarks) > _MOST_OPEN_ROWS)
         )
     blocks += [*_differences(content), *_seeds(content, models), *_folds(content, models)]
-    warnings = verdict.overlap_warning([r["model"] for r in models if r["overlap"]])
+    warnings = verdict.overlap_warning([r.model for r in models if r.overlap])
     return [
         Section("", [], [verdict.of_decoder(content)] if is_decoder else []),
         Section("Scores", blocks, verdict.sentences(content), warnings),
-        Section("Confusions", _confusions(models, content["classes"])),
-        _per_group(models, 1 / len(content["classes"])),
+        Section("Confusions", _confusions(models, content.classes)),
+        _per_group(models, 1 / len(content.classes)),
     ]
 
 
-def mean_and_sd(result: Result, metric: str) -> str:
-    spread = f" ±\N{NO-BREAK SPACE}{number(result['sd'][metric])}" if result.get("sd") else ""
-    return number(result[metric]) + spread
+def mean_and_sd(mean: float, sd: float | None) -> str:
+    return number(mean) + ("" if sd is None else f" ±\N{NO-BREAK SPACE}{number(sd)}")
 
 
-def _method(content: Mapping[str, Any], is_decoder: bool) -> str:
-    unit, folds, seeds = content["unit"], content["folds"], content["seeds"]
+def _method(content: Results, is_decoder: bool) -> str:
+    unit, folds, seeds = content.unit, content.folds, content.seeds
     how = f"{len(folds)} folds" if len(folds) > 1 else "one split"
     said = (
         f"Every score is from {unit}s that the classifier was not fitted on, in {how} by {unit}. "
@@ -86,7 +85,7 @@ def _method(content: Mapping[str, Any], is_decoder: bool) -> str:
     return said
 
 
-def _name_rows(axes: "Axes", models: Sequence[Result], level: float) -> None:
+def _name_rows(axes: "Axes", models: Sequence[Row], level: float) -> None:
     axes.set_yticks(range(len(models)), [label(marked(result)) for result in models])
     axes.set(ylim=(len(models) - 0.5, -0.6), xlabel="Balanced accuracy")
     axes.tick_params("y", length=0)
@@ -96,74 +95,79 @@ def _name_rows(axes: "Axes", models: Sequence[Result], level: float) -> None:
     axes.text(level, -0.65, "chance", color=MUTED, ha="center", va="bottom")
 
 
-def _role(result: Result) -> tuple[str, str]:
-    return _ROLES.get(result["role"], _ROLES["encoder"])
+def _role(result: Row) -> tuple[str, str]:
+    return _ROLES.get(result.role, _ROLES["encoder"])
 
 
-def _scores(models: Sequence[Result], level: float) -> Block:
+def _scores(models: Sequence[Row], level: float) -> Block:
     def draw(figure: "Figure") -> None:
         axes, dots = figure.subplots(), {}
         for row, result in enumerate(models):
-            (role, colour), score = _role(result), result["balanced_accuracy"]
-            axes.plot(
-                result["ci"], [row, row], color=colour, lw=5, alpha=0.35, solid_capstyle="butt"
-            )
+            (role, colour), score = _role(result), result.balanced_accuracy
+            axes.plot(result.ci, [row, row], color=colour, lw=5, alpha=0.35, solid_capstyle="butt")
             (dots[role],) = axes.plot(score, row, "o", color=colour, ms=7.5)
-            text = f"{number(score)}   ({span(result['ci'], 2)})"
+            text = f"{number(score)}   ({span(result.ci, 2)})"
             axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center")
         _name_rows(axes, models, level)
         figure.legend(list(dots.values()), list(dots), loc="outside upper right", ncols=len(dots))
 
-    caption = f"Bars are 95% intervals over {models[0]['ci_over']}s."
+    caption = f"Bars are 95% intervals over {models[0].ci_over}s."
     return plot(draw, caption, 1.15 + 0.31 * len(models))
 
 
-def _metrics(content: Mapping[str, Any], models: Sequence[Result]) -> Table:
-    plain = [result for result in models if result["role"] != "calibrated"]
-    best = {metric: max(result[metric] for result in plain) for metric in METRICS}
-    guesses = [result for result in content["results"] if result["role"] == "chance"]
-    tuned = any(result["mode"] != "probe" for result in models)
+def _metrics(content: Results, models: Sequence[Row]) -> Table:
+    plain = [result for result in models if result.role != "calibrated"]
+    best = {metric: max(result.metric(metric) for result in plain) for metric in METRICS}
+    guesses = [result for result in content.results if result.role == "chance"]
+    tuned = any(result.mode != "probe" for result in models)
     rows: list[list[str | Cell]] = [
         [
-            marked(result) + f" ({result['mode']})" * (tuned and result not in guesses),
+            marked(result) + f" ({result.mode})" * (tuned and result not in guesses),
             *(
-                Cell(mean_and_sd(result, m), len(models) > 1 and result[m] == best[m])
+                Cell(
+                    mean_and_sd(result.metric(m), (result.sd or {}).get(m)),
+                    len(models) > 1 and result.metric(m) == best[m],
+                )
                 for m in METRICS
             ),
         ]
         for result in (*models, *guesses)
     ]
-    classes = content["classes"]
+    classes = content.classes
     ranking = (
         f"take “{classes[1]}” as the positive class"
         if len(classes) == 2
         else "are means over classes"
     )
-    caption = f"Over {counted(models[0]['n_windows'], 'test window')}. AUROC and AUC-PR {ranking}."
-    return Table(["Model", *METRICS.values()], rows, caption)
+    caption = f"Over {counted(models[0].n_windows, 'test window')}. AUROC and AUC-PR {ranking}."
+    return Table(["Model", *(metric.title for metric in METRICS.values())], rows, caption)
 
 
-def _per_person(models: Sequence[Result]) -> list[Block]:
+def _per_person(models: Sequence[Row]) -> list[Block]:
     shown = ("balanced_accuracy", "accuracy", "kappa", "auroc")
     rows = [
-        [marked(result), *(number(people[metric]) for metric in shown), span(people["ci"])]
+        [marked(result), *(number(people.metric(metric)) for metric in shown), span(people.ci)]
         for result in models
-        if (people := result.get("per_person"))
+        if (people := result.per_person)
     ]
-    header = ["Model", *(METRICS[metric] for metric in shown), "Balanced accuracy, 95% interval"]
+    header = [
+        "Model",
+        *(METRICS[metric].title for metric in shown),
+        "Balanced accuracy, 95% interval",
+    ]
     caption = "Each person has one class, so their windows' probabilities are averaged into one."
     return [Subsection("One prediction a person", [Table(header, rows, caption)])] if rows else []
 
 
-def _differences(content: Mapping[str, Any]) -> list[Block]:
-    names = {result["model"]: marked(result) for result in content["results"]}
+def _differences(content: Results) -> list[Block]:
+    names = {result.model: marked(result) for result in content.results}
     rows: list[list[str | Cell]] = [
         [
-            *(names[pair["model"]], names[pair["against"]]),
-            Cell(number(pair["difference"], signed=True), strong=pair["ci"][0] > 0),
-            span(pair["ci"], signed=True),
+            *(names[pair.model], names[pair.against]),
+            Cell(number(pair.difference, signed=True), strong=pair.ci[0] > 0),
+            span(pair.ci, signed=True),
         ]
-        for pair in content["comparisons"]
+        for pair in content.comparisons
     ]
     caption = (
         "Balanced accuracy on the same test windows; bold where the interval excludes zero. "
@@ -173,24 +177,24 @@ def _differences(content: Mapping[str, Any]) -> list[Block]:
     return [Subsection("Paired differences", [table], folded=True)] if rows else []
 
 
-def _seeds(content: Mapping[str, Any], models: Sequence[Result]) -> list[Block]:
+def _seeds(content: Results, models: Sequence[Row]) -> list[Block]:
     rows = [
-        [marked(result), *map(number, result["per_seed"]["balanced_accuracy"])]
+        [marked(result), *map(number, result.per_seed["balanced_accuracy"])]
         for result in models
-        if "per_seed" in result
+        if result.per_seed
     ]
-    table = Table(["Model", *(f"Seed {seed}" for seed in content["seeds"])], rows)
+    table = Table(["Model", *(f"Seed {seed}" for seed in content.seeds)], rows)
     return [Subsection("Balanced accuracy by seed", [table], folded=True)] if rows else []
 
 
-def _folds(content: Mapping[str, Any], models: Sequence[Result]) -> list[Block]:
-    folds, seeds, unit = content["folds"], content["seeds"], content["unit"]
+def _folds(content: Results, models: Sequence[Row]) -> list[Block]:
+    folds, seeds, unit = content.folds, content.seeds, content.unit
     groups = [
         [
             str(n),
-            f"{len(fold['train']):,}",
-            listed(fold["validation"], 12),
-            listed(fold["test"], 12),
+            f"{len(fold.train):,}",
+            listed(fold.validation, 12),
+            listed(fold.test, 12),
         ]
         for n, fold in enumerate(folds)
     ]
@@ -199,7 +203,7 @@ def _folds(content: Mapping[str, Any], models: Sequence[Result]) -> list[Block]:
     choices = [
         [marked(result), *run, _choice(chosen)]
         for result in models
-        for run, chosen in zip(runs, result["chosen"], strict=False)
+        for run, chosen in zip(runs, result.chosen, strict=False)
     ]
     chose = Table(["Model", "Seed", "Fold", "Chosen"], choices, "Chosen without the test group.")
     return [
@@ -208,22 +212,23 @@ def _folds(content: Mapping[str, Any], models: Sequence[Result]) -> list[Block]:
     ]
 
 
-def _choice(chosen: Mapping[str, Any]) -> str:
+def _choice(chosen: Chosen) -> str:
     said = [f"{key} {value}" for key, value in chosen.items() if not isinstance(value, Mapping)]
-    said += [
-        f"{view}: {share:.0%}, strength {chosen['strengths'][view]:.2g}"
-        for view, share in sorted(chosen.get("shares", {}).items(), key=lambda item: -item[1])
-    ]
+    shares, strengths = chosen.get("shares"), chosen.get("strengths")
+    if isinstance(shares, Mapping) and isinstance(strengths, Mapping):
+        for view in sorted(shares, key=shares.__getitem__, reverse=True):
+            strength = f", strength {strengths[view]:.2g}" if view in strengths else ""
+            said.append(f"{view}: {shares[view]:.0%}{strength}")
     return "; ".join(said)
 
 
-def _confusions(models: Sequence[Result], classes: Sequence[str]) -> list[Block]:
+def _confusions(models: Sequence[Row], classes: Sequence[str]) -> list[Block]:
     numbered = len(classes) > _MOST_NAMED_CLASSES
     columns = [str(n) if numbered else label(name, 14) for n, name in enumerate(classes, 1)]
     rows = [f"{n}. {name}" if numbered else name for n, name in enumerate(classes, 1)]
     tables: list[Block] = []
     for result in models:
-        counts = np.array(result["confusion"])
+        counts = np.array(result.confusion)
         shares = counts / counts.sum(1, keepdims=True).clip(1)
         cells = [[Cell(f"{100 * share:.0f}", shade=share) for share in row] for row in shares]
         body: list[list[str | Cell]] = [[name, *row] for name, row in zip(rows, cells, strict=True)]
@@ -236,10 +241,12 @@ def _confusions(models: Sequence[Result], classes: Sequence[str]) -> list[Block]
     return [explanation, Subsection("", tables, side_by_side=not numbered)]
 
 
-def _per_group(models: Sequence[Result], level: float) -> Section:
-    unit = "recording" if "per_recording" in models[0] else "subject"
-    names = sorted(models[0][f"per_{unit}"], key=natural_key)
-    scores = np.array([[result[f"per_{unit}"][name] for name in names] for result in models])
+def _per_group(models: Sequence[Row], level: float) -> Section:
+    unit = "recording" if models[0].per_recording else "subject"
+    names = sorted(getattr(models[0], f"per_{unit}"), key=natural_key)
+    scores = np.array(
+        [[getattr(result, f"per_{unit}")[name] for name in names] for result in models]
+    )
 
     def draw(figure: "Figure") -> None:
         axes = figure.subplots()

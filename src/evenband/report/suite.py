@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from evenband.decoding.predictions import write_table
+from evenband.evaluation.metrics import METRICS
 from evenband.report import REPORT, audit, formats, provenance, suite_plots, suite_tables
 from evenband.report.data import is_simulated, simulation_warning
 from evenband.report.page import (
@@ -20,9 +21,9 @@ from evenband.report.page import (
     render,
     span,
 )
-from evenband.report.scores import METRICS
 from evenband.report.suite_tables import Record, Sheet, excludes_zero
 from evenband.report.verdict import overlap_warning
+from evenband.results.audit import Entry
 from evenband.storage import write_text
 from evenband.text import counted, listed
 
@@ -105,7 +106,7 @@ def summary(content: Record) -> list[str]:
         f"{counted(len(content['seeds']), 'seed')}."
     ]
     if len(content["ranking"]) > 1:
-        best, metric = content["ranking"][0], METRICS[content["metric"]]
+        best, metric = content["ranking"][0], METRICS[content["metric"]].title
         metric = metric if metric.isupper() else metric[0].lower() + metric[1:]
         score = f"{metric} {number(best['mean'])}"
         tied = [p["model"] for p in content["ranking"] if p["mean_rank"] == best["mean_rank"]]
@@ -182,7 +183,9 @@ def _correlations(content: Record, table: list[Block]) -> list[Block]:
 def _audits(content: Record, table: list[Block]) -> list[Block]:
     blocks: list[Block] = []
     for task in content["tasks"]:
-        if entries := [entry for entry in content["audits"] if entry["task"] == task["name"]]:
+        if entries := [
+            Entry(**entry) for entry in content["audits"] if entry["task"] == task["name"]
+        ]:
             blocks.append(Subsection(task["name"], audit.comparison(entries), folded=bool(blocks)))
     return [*blocks, Subsection("All tasks in one table", table, folded=True)] if table else []
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from evenband.evaluation.metrics import METRICS
 from evenband.report.page import (
     COLOURS,
     MUTED,
@@ -16,9 +17,7 @@ from evenband.report.page import (
     number,
     plot,
 )
-from evenband.report.scores import METRICS
-from evenband.report.suite_tables import BIAS_METRICS, Record
-from evenband.report.verdict import marked
+from evenband.report.suite_tables import BIAS_METRICS, Record, marked
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,7 +75,7 @@ def score_curves(content: Record, sweep: Record) -> Plot:
         axes.axhline(task["chance"][metric], **_DASHED)
         axes.set_title(label(task["name"], 22))
 
-    caption = f"{METRICS[metric]} against {sweep['key']}. The dashed line is chance."
+    caption = f"{METRICS[metric].title} against {sweep['key']}. The dashed line is chance."
     return _panels(content["tasks"], draw, caption + _shading(content), 2.7, legend=True)
 
 
@@ -134,7 +133,7 @@ def scatter(content: Record, task: str, readout: str) -> Plot:
         for found in content["correlations"]
         if (found["task"], found["readout"]) == place and not found["without"]
     ]
-    caption = f"{METRICS[metric]} on {task} against each metric (read-out: {readout})."
+    caption = f"{METRICS[metric].title} on {task} against each metric (read-out: {readout})."
     return _panels(panels, draw, caption, 2.1, sharey=True, legend=True)
 
 

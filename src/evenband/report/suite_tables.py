@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from evenband.evaluation.metrics import METRICS
 from evenband.report.page import Cell, Table, number, span
-from evenband.report.scores import METRICS, mean_and_sd
-from evenband.report.verdict import OVERLAP_MARK, marked
+from evenband.report.scores import mean_and_sd
+from evenband.report.verdict import OVERLAP_MARK, mark
 from evenband.text import listed
 
 Record = Mapping[str, Any]
@@ -45,16 +46,23 @@ def scores(content: Record) -> Sheet:
     if len(tasks) > len(rows):
         rows = [list(column) for column in zip(*rows, strict=True)]
         rows[0][0] = "Task"
-    caption = f"{METRICS[metric]}{_spread(content)}. The best on each task is bold."
+    caption = f"{METRICS[metric].title}{_spread(content)}. The best on each task is bold."
     return Sheet(_table(rows, caption, content["results"]), records)
 
 
 def metrics(content: Record) -> Sheet:
     order = [task["name"] for task in content["tasks"]]
     results = sorted(content["results"], key=lambda result: order.index(result["task"]))
-    rows: list[Row] = [["Task", "Model", *METRICS.values(), "Balanced accuracy, 95% interval"]]
+    rows: list[Row] = [
+        [
+            "Task",
+            "Model",
+            *(metric.title for metric in METRICS.values()),
+            "Balanced accuracy, 95% interval",
+        ]
+    ]
     rows += [
-        [r["task"], marked(r), *(mean_and_sd(r, metric) for metric in METRICS), span(r["ci"])]
+        [r["task"], marked(r), *(_mean_and_sd(r, metric) for metric in METRICS), span(r["ci"])]
         for r in results
     ]
     records = [_plain(result, list(METRICS)) | {"mode": result["mode"]} for result in results]
@@ -102,7 +110,7 @@ def sweep(content: Record, curve: Record) -> Sheet:
         | {key: result[key] for key in sizes}
         for result in curve["results"]
     ]
-    caption = f"{METRICS[metric]} for each value of {curve['key']}{_spread(content)}."
+    caption = f"{METRICS[metric].title} for each value of {curve['key']}{_spread(content)}."
     return Sheet(_table(rows, caption, curve["results"]), records)
 
 
@@ -173,8 +181,8 @@ def correlations(content: Record) -> Sheet:
     for row, record in zip(rows[1:], records[:: len(BIAS_METRICS)], strict=True):
         row[3] = f"{row[3]}{_mark(record)}"
     caption = (
-        f"Pearson's r between each metric and {METRICS[content['metric']].lower()}, over n models, "
-        "with its 95% interval; bold where that excludes zero."
+        f"Pearson's r between each metric and {METRICS[content['metric']].title.lower()}, "
+        "over n models, with its 95% interval; bold where that excludes zero."
     )
     return Sheet(_table(rows, caption, records), records)
 
@@ -198,11 +206,19 @@ def _table(rows: Sequence[Row], caption: str, shown: Sequence[Record] = ()) -> T
 
 
 def _score(result: Record, metric: str) -> str:
-    return mean_and_sd(result, metric) + _mark(result)
+    return _mean_and_sd(result, metric) + _mark(result)
+
+
+def _mean_and_sd(result: Record, metric: str) -> str:
+    return mean_and_sd(result[metric], (result.get("sd") or {}).get(metric))
+
+
+def marked(record: Record) -> str:
+    return record["model"] + _mark(record)
 
 
 def _mark(record: Record) -> str:
-    return f" {OVERLAP_MARK}" if record["overlap"] else ""
+    return mark(record["overlap"])
 
 
 def _spread(content: Record) -> str:

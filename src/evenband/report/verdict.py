@@ -2,25 +2,27 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from evenband.report.page import number, span
+from evenband.results.scores import Results, Row
 from evenband.text import counted, listed
-
-Result = Mapping[str, Any]
 
 OVERLAP_MARK = "†"
 _MOST_TWINS = 4
 
 
-def ranked(content: Mapping[str, Any]) -> list[Result]:
+def ranked(content: Results) -> list[Row]:
     """The models, best first, without chance."""
-    models = [result for result in content["results"] if result["role"] != "chance"]
-    return sorted(models, key=lambda result: -result["balanced_accuracy"])
+    models = [result for result in content.results if result.role != "chance"]
+    return sorted(models, key=lambda result: -result.balanced_accuracy)
 
 
-def marked(result: Result) -> str:
-    return result["model"] + f" {OVERLAP_MARK}" * bool(result["overlap"])
+def mark(overlap: object) -> str:
+    return f" {OVERLAP_MARK}" * bool(overlap)
+
+
+def marked(result: Row) -> str:
+    return result.model + mark(result.overlap)
 
 
 def overlap_warning(names: Sequence[str]) -> list[str]:
@@ -30,79 +32,77 @@ def overlap_warning(names: Sequence[str]) -> list[str]:
     ][: len(names)]
 
 
-def sentences(content: Mapping[str, Any]) -> list[str]:
-    calibrated = [result for result in ranked(content) if result["role"] == "calibrated"]
+def sentences(content: Results) -> list[str]:
+    calibrated = [result for result in ranked(content) if result.role == "calibrated"]
     best, *others = (result for result in ranked(content) if result not in calibrated)
-    level = 1 / len(content["classes"])
+    level = 1 / len(content.classes)
     score = (
-        f"a balanced accuracy of {number(best['balanced_accuracy'])} on held-out "
-        f"{content['unit']}s (95% interval {span(best['ci'])}; chance is {number(level)})"
+        f"a balanced accuracy of {number(best.balanced_accuracy)} on held-out "
+        f"{content.unit}s (95% interval {span(best.ci)}; chance is {number(level)})"
     )
     said = [
         f"The best model is {marked(best)}, with {score}."
         if others
         else f"{marked(best)} has {score}."
     ]
-    if all(result["ci"][0] <= level for result in (best, *others)):
+    if all(result.ci[0] <= level for result in (best, *others)):
         said.append("No model is clearly above chance." if others else "That may be chance.")
     if others:
         said.append(_lead(content, best, others[0]))
-    by_name = {result["model"]: result for result in (best, *others)}
-    pairs = [
-        (r, by_name[twin]) for name, r in by_name.items() if (twin := f"random:{name}") in by_name
-    ]
+    by_name = {result.model: result for result in (best, *others)}
+    pairs = [(by_name[twin.twin_of], twin) for twin in by_name.values() if twin.twin_of in by_name]
     said += [_pretraining(content, *pair) for pair in pairs[:_MOST_TWINS]]
-    said += [members(result) for result in (best, *others) if result["role"] == "stack"]
+    said += [members(result) for result in (best, *others) if result.role == "stack"]
     if calibrated:
-        unit, top = content["unit"], calibrated[0]
+        unit, top = content.unit, calibrated[0]
         said.append(
             f"Centred on each test {unit}'s own unlabelled windows, {marked(top)} reaches "
-            f"{number(top['balanced_accuracy'])}. That assumes the training data's mix of classes "
+            f"{number(top.balanced_accuracy)}. That assumes the training data's mix of classes "
             f"in every {unit}, and is not comparable with the other scores."
         )
-    if best["ci_over"] != "subject":
-        n_subjects = len(best["per_subject"])
+    if best.ci_over != "subject":
+        n_subjects = len(best.per_subject or ())
         have = f"With {counted(n_subjects, 'subject')}" if n_subjects else "With no subject named"
         said.append(
-            f"{have}, the intervals are over {best['ci_over']}s and say nothing of other people."
+            f"{have}, the intervals are over {best.ci_over}s and say nothing of other people."
         )
     return said
 
 
-def members(stack: Result) -> str:
+def members(stack: Row) -> str:
     shares: Counter[str] = Counter()
-    for chosen in stack["chosen"]:
-        shares.update(chosen["models"])
-    parts = (f"{name} ({share / len(stack['chosen']):.0%})" for name, share in shares.most_common())
-    return f"Without its test groups, {stack['model']} chose on average {', '.join(parts)}."
+    for chosen in stack.chosen:
+        shares.update(chosen["models"] if isinstance(chosen["models"], Mapping) else {})
+    parts = (f"{name} ({share / len(stack.chosen):.0%})" for name, share in shares.most_common())
+    return f"Without its test groups, {stack.model} chose on average {', '.join(parts)}."
 
 
-def of_decoder(content: Mapping[str, Any]) -> str:
-    own = content["results"][0]
+def of_decoder(content: Results) -> str:
+    own = content.results[0]
     return (
-        f"This decoder tells {listed(content['classes'])} apart with {marked(own)}. "
-        f"Cross-validated on {counted(own['n_windows'], 'window')}, its balanced accuracy is "
-        f"{number(own['balanced_accuracy'])} (95% interval {span(own['ci'])})."
+        f"This decoder tells {listed(content.classes)} apart with {marked(own)}. "
+        f"Cross-validated on {counted(own.n_windows, 'window')}, its balanced accuracy is "
+        f"{number(own.balanced_accuracy)} (95% interval {span(own.ci)})."
     )
 
 
-def difference(content: Mapping[str, Any], first: Result, second: Result) -> list[float] | None:
+def difference(content: Results, first: Row, second: Row) -> list[float] | None:
     """The interval of how far `first` is ahead of `second`."""
-    for found in content["comparisons"]:
-        pair, (low, high) = (found["model"], found["against"]), found["ci"]
-        if pair == (first["model"], second["model"]):
+    for found in content.comparisons:
+        pair, (low, high) = (found.model, found.against), found.ci
+        if pair == (first.model, second.model):
             return [low, high]
-        if pair == (second["model"], first["model"]):
+        if pair == (second.model, first.model):
             return [-high, -low]
     return None
 
 
-def _lead(content: Mapping[str, Any], best: Result, second: Result) -> str:
-    lead = best["balanced_accuracy"] - second["balanced_accuracy"]
+def _lead(content: Results, best: Row, second: Row) -> str:
+    lead = best.balanced_accuracy - second.balanced_accuracy
     if not round(lead, 3):
         return f"It ties with {marked(second)}."
     said = f"It leads {marked(second)} by {number(lead)}"
-    if best["ci"][0] > second["ci"][1]:
+    if best.ci[0] > second.ci[1]:
         return f"{said}, and their intervals do not overlap."
     paired = difference(content, best, second)
     if paired and paired[0] > 0:
@@ -113,8 +113,8 @@ def _lead(content: Mapping[str, Any], best: Result, second: Result) -> str:
     return f"{said}, but their intervals overlap, so the order could change with more data."
 
 
-def _pretraining(content: Mapping[str, Any], model: Result, twin: Result) -> str:
-    gain = model["balanced_accuracy"] - twin["balanced_accuracy"]
+def _pretraining(content: Results, model: Row, twin: Row) -> str:
+    gain = model.balanced_accuracy - twin.balanced_accuracy
     paired = difference(content, model, twin)
     if paired and paired[0] > 0:
         verdict = "Pretraining helped"
@@ -123,7 +123,7 @@ def _pretraining(content: Mapping[str, Any], model: Result, twin: Result) -> str
     else:
         verdict = "Pretraining made no clear difference"
     return (
-        f"{verdict}: {marked(model)} scores {number(model['balanced_accuracy'])} against "
-        f"{number(twin['balanced_accuracy'])} for its untrained twin ({number(gain, signed=True)}, "
+        f"{verdict}: {marked(model)} scores {number(model.balanced_accuracy)} against "
+        f"{number(twin.balanced_accuracy)} for its untrained twin ({number(gain, signed=True)}, "
         f"interval {span(paired, signed=True)})."
     )

@@ -222,8 +222,8 @@ class Cells:
     def audits(self, entry: Entry) -> list[dict[str, Any]]:
         """One for each seed, and for each layer or checkpoint that `[select]` asks for."""
         return [
-            found
-            | {"name": entry.name + found["name"].removeprefix(entry.model.name)}
+            found.content()
+            | {"name": found.model_copy(update={"model": entry.name}).name_without()}
             | {"model": entry.name, "task": entry.task}
             for seed in self.seeds
             for found in self.output.recall(entry.audit_key(seed), ENTRIES) or ()

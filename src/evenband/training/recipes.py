@@ -74,11 +74,11 @@ class Recipe(Settings):
         return built
 
 
-def _transformer(width: int, layers: int, heads: int) -> dict[str, Any]:
+def _transformer(width: int, layers: int, heads: int) -> Table:
     return {"kind": "fame", "width": width, "layers": layers, "heads": heads}
 
 
-_FAME: dict[str, dict[str, Any]] = {
+_FAME: dict[str, Table] = {
     "tiny": {
         "window": 4,
         "encoder": _transformer(128, 4, 4),
@@ -112,15 +112,15 @@ _FAME: dict[str, dict[str, Any]] = {
 }
 
 
-def _with_twin(size: str, recipe: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _with_twin(size: str, recipe: Table) -> dict[str, Table]:
     shared = {key: value for key, value in recipe["objective"].items() if key != "target"}
     return {
-        f"fame-{size}": recipe | {"objective": {"kind": "fame", **recipe["objective"]}},
-        f"mae-{size}": recipe | {"objective": {"kind": "mae", **shared}},
+        f"fame-{size}": {**recipe, "objective": {"kind": "fame", **recipe["objective"]}},
+        f"mae-{size}": {**recipe, "objective": {"kind": "mae", **shared}},
     }
 
 
-_BRAINPRO: dict[str, dict[str, Any]] = {
+_BRAINPRO: dict[str, Table] = {
     "brainpro-tiny": {
         "window": 4,
         "encoder": {
@@ -157,10 +157,11 @@ _BRAINPRO: dict[str, dict[str, Any]] = {
 }
 
 
-def _own(size: str, training: dict[str, Any], **encoder: Any) -> dict[str, Any]:
+def _own(size: str, training: Table, **encoder: Any) -> Table:
     """FAME's recipe of that size, with our encoder and objective."""
     base = _FAME[size]
-    return base | {
+    return {
+        **base,
         "encoder": base["encoder"] | {"kind": "evenband", "dropout": 0.0, **encoder},
         "objective": {"kind": "evenband"},
         "training": base["training"] | training,
