@@ -114,12 +114,12 @@ def test_memory_settings_may_change_on_resuming(halfway, corpora, capsys):
 
 
 def test_a_second_run_in_one_folder_is_refused(halfway, corpora):
-    with FileLock(halfway / ".evenband.lock"), pytest.raises(EvenbandError, match="Another run"):
+    with FileLock(halfway / ".evenband.running"), pytest.raises(EvenbandError, match="Another run"):
         runs.pretrain(corpora, halfway, dropout=0.2)
 
 
 def test_a_damaged_state_is_named(halfway, corpora):
     state = halfway / "state.safetensors"
     state.write_bytes(state.read_bytes()[:-100])
-    with pytest.raises(EvenbandError, match=r"state\.safetensors cannot be read"):
+    with pytest.raises(EvenbandError, match=r"state\.safetensors has changed since"):
         runs.pretrain(corpora, halfway, dropout=0.2)

@@ -72,16 +72,16 @@ def prepare(
     ):
         raise EvenbandError(f"{out} holds the recordings. Give the corpus another --out.")
     hashed = [INDEX_FILES, SIGNAL_FILES, *[MANIFEST] * is_store(store.folder)]
-    writes = [] if MANIFEST in hashed else [MANIFEST]
     with (
         store.writing("choose another --out"),
-        OutputFolder.open(store.folder, request, writes, overwrite, hashed=hashed),
+        OutputFolder.open(store.folder, request, [MANIFEST], overwrite, hashed=hashed) as output,
     ):
         datasets = [prepare_listing(listing, store, jobs) for listing in listings]
         corpora = as_corpora(datasets)
         for corpus in corpora:
             announce(corpus)
-        write_corpus(store.folder, datasets)
+        with output.writing(MANIFEST) as folder:
+            write_corpus(folder, datasets)
         # Only now, so that an update that fails leaves the earlier corpus whole.
         keys = [key for dataset in datasets for key in dataset.keys]
         store.remove_stale(keys, keep_other_slots=False)

@@ -42,6 +42,7 @@ class OutputFolder:
         self._request: Table = {}
         self._files: dict[str, str] = {}
         self._pending: Sequence[str] = ()
+        self._by_hash: set[str] = set()
 
     @classmethod
     @contextmanager
@@ -150,7 +151,7 @@ class OutputFolder:
         self._files = {n: c for n, c in ledger.get("files", {}).items() if (self.path / n).exists()}
         if self._pending:  # of a run that was killed
             self._record_pending()
-        by_hash = self._matching(hashed)
+        self._by_hash = by_hash = self._matching(hashed)
         ours = [self.path / name for name in by_hash | self._files.keys()]
         if ours and (needed := set(map(Path.resolve, ours)).intersection(map(Path.resolve, reads))):
             raise EvenbandError(f"{min(needed)} is an input of this command. Choose another --out.")
@@ -170,7 +171,7 @@ class OutputFolder:
         self._save()
 
     def _refuse_changed(self, names: set[str]) -> None:
-        for name in sorted(names):
+        for name in sorted(names - self._by_hash):
             if not self._is_intact(name):
                 how = "has changed since evenband wrote it," if name in self._files else ""
                 raise EvenbandError(
