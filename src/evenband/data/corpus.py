@@ -10,14 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evenband.data.filing import class_of, file_recordings, one_spelling, spelling_notes
+from evenband.data.copies import Copies, shared_signals
+from evenband.data.filing import class_of, file_recordings
 from evenband.data.index import MANIFEST, Dataset
-from evenband.data.names import natural_key, spelling_key
+from evenband.data.matching import matches_between
+from evenband.data.names import natural_key
+from evenband.data.people import name_people
+from evenband.data.sketch import landmarks_each, thinned
 from evenband.data.summary import summarise
 from evenband.data.task import Task
 from evenband.data.windows import Montage
 from evenband.errors import EvenbandError
-from evenband.recordings.recording import Event, Recording
+from evenband.recordings.recording import SFREQ, Event, Recording
 from evenband.recordings.simulate import is_simulated
 from evenband.storage import digest
 from evenband.text import listed
@@ -33,8 +37,9 @@ class Corpus:
     """One dataset, possibly prepared in several shards. `opening.open_corpus` makes one."""
 
     files: pd.DataFrame
-    """A row per usable file, copies included: the index's columns, those of `recordings`, and
-    `copy`, which is true where another file with the same samples counts instead."""
+    """A row per usable file, copies included: the index's columns, those of `recordings`,
+    `named` (the subject before any grouping), `copy` (another file with the same signal counts
+    instead) and `original` (that file's row, or else its own)."""
     recordings: pd.DataFrame
     """A row per usable recording, copies counted once: `recording` (path below the data folder),
     `subject`, `session`, `label` (the whole file's class), `fingerprint`, `montage` (index into
@@ -51,11 +56,11 @@ class Corpus:
         self.origins = sorted({shard.origin for shard in shards})
         self.not_in_table: list[str] = []
         self._verified: set[int] = set()
+        self._shared_with: dict[str, np.ndarray] = {}
 
         filed = self._filed()
-        self.notes = spelling_notes(filed["subject"])
-        spelled = one_spelling(filed["subject"].dropna(), spelling_key)
-        filed["subject"] = _mapped(filed["subject"], spelled)
+        from_pattern = any("{subject}" in (shard.task.pattern or "") for shard in shards)
+        filed["subject"], filed["named"], self.notes = name_people(filed, from_pattern)
         usable = filed["reason"].isna()
         self.skipped = filed.loc[~usable, ["recording", "subject", "reason"]]
         self.files = filed[usable].reset_index(drop=True)
@@ -153,6 +158,19 @@ class Corpus:
         shard, key = self.files["shard"].iat[file_row], self.files["key"].iat[file_row]
         return self.shards[shard].store.describe(key)
 
+    def sketches(self, file_rows: Collection[int], most: int | None = None) -> list[np.ndarray]:
+        """Those of rows of `files`, each thinned to `most` landmarks or to what memory allows."""
+        most = most or landmarks_each(len(file_rows))
+        places = (self._signals[row] for row in file_rows)
+        return [thinned(self.shards[shard].store.sketch(key), most) for shard, key, *_ in places]
+
+    def shared_with(self, other: "Corpus") -> np.ndarray:
+        """`(2, n)`: rows of our `files` and of the other's that share signal."""
+        if other.fingerprint not in self._shared_with:
+            sketches = [corpus.sketches(corpus.files.index) for corpus in (self, other)]
+            self._shared_with[other.fingerprint] = matches_between(*sketches)
+        return self._shared_with[other.fingerprint]
+
     def class_events(self, recording: Recording) -> list[Event]:
         """The task's events in time order, each named by its class."""
         classes = self.event_classes
@@ -196,34 +214,26 @@ class Corpus:
             self.notes.append(f"No label gives the class {listed(absent)}. Found: {listed(found)}.")
 
     def _find_copies(self, counted_elsewhere: Collection[str]) -> None:
-        files = self.files
-        subjects, labels, raw_labels = (
-            files[column].tolist() for column in ("subject", "label", "raw_label")
-        )
-        filed_under = [() if subject is None else (subject,) for subject in subjects]
-        copy = files["fingerprint"].isin(counted_elsewhere).to_numpy(copy=True)
-        contested = np.zeros(len(files), bool)
-        repeated = files[files["fingerprint"].duplicated(keep=False)]
-        for group in repeated.groupby("fingerprint").groups.values():
-            rows = group.tolist()
-            said = {row: self._labelling(row, labels[row] or raw_labels[row]) for row in rows}
-            people = tuple(sorted({subjects[row] for row in rows} - {None}))
-            contested[rows] = len(people) > 1 or len(set(said.values()) - {None}) > 1
-            # The copy that counts is the first of those that are labelled and have a subject.
-            best = min(rows, key=lambda row: (said[row] is None, subjects[row] is None))
-            for row in rows:
-                filed_under[row] = people
-                copy[row] |= row != best
-                if len(people) == 1:
-                    subjects[row] = people[0]
-        files["subject"] = pd.Series(subjects, dtype=object)
-        files["subjects"] = pd.Series(filed_under, dtype=object)
-        files["copy"], files["contested"] = copy, contested
+        copies = Copies(self.files)
+        copies.find_identical(self._labelling)
+        # Split by recording, two files that overlap at all could land on two sides.
+        any_overlap = self.task.split == "recording"
+        copies.find_edited(shared_signals(self.shards), self._worth, any_overlap)
+        self.files = self.files.assign(**copies.columns(counted_elsewhere))
+        self.notes += copies.notes
 
-    def _labelling(self, file_row: int, label: str | None) -> object:
+    def _worth(self, file_row: int) -> tuple[float, ...]:
+        """Of a file and its edited copies, that with the most labels counts, then the largest."""
+        file = self.files.iloc[file_row]
+        events = json.loads(file["events"])
+        n_labels = sum(events.get(name, 0) for name in self.event_classes) + bool(file["label"])
+        n_channels = len(self.montages[file["montage"]].ch_names)
+        return n_labels, round(file["n_times"] / SFREQ), n_channels, file["bandwidth"]
+
+    def _labelling(self, file_row: int) -> object:
         """What a file is labelled as, for comparison with its copies."""
         if not self.task.uses_events:
-            return label
+            return self.files["label"].iat[file_row] or self.files["raw_label"].iat[file_row]
         # Formats round onsets differently, so only the order of the classes is compared.
         return tuple(event.name for event in self.class_events(self.describe(file_row))) or None
 

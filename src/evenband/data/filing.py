@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from evenband.data.label_table import BIDS_TABLE, LabelTable
-from evenband.data.names import grouped, label_key, name_key, spelling_key
+from evenband.data.names import grouped, label_key
 from evenband.data.patterns import FIELDS, path_fields
 from evenband.data.task import Task
 from evenband.errors import EvenbandError
@@ -56,22 +56,6 @@ def one_spelling(names: Iterable[str], key: Callable[[str], str]) -> dict[str, s
     counts = Counter(names)
     groups = grouped(counts, key).values()
     return {name: max(group, key=counts.__getitem__) for group in groups for name in group}
-
-
-def spelling_notes(subjects: Iterable[str | None]) -> list[str]:
-    """Says which subjects were taken for one person, and which look alike but were not."""
-    names = {name for name in subjects if name is not None}
-    same = list(grouped(names, spelling_key).values())
-    alike = grouped((group[0] for group in same), name_key).values()
-    notes = []
-    if merged := [" = ".join(group) for group in same if len(group) > 1]:
-        notes.append(f"Subjects spelled in several ways count as one person: {listed(merged)}.")
-    if apart := [" and ".join(group) for group in alike if len(group) > 1]:
-        notes.append(
-            f"These subjects count as different people: {listed(apart)}. "
-            "If they are not, give their files one spelling."
-        )
-    return notes
 
 
 def class_of(labels: Iterable[str], task: Task) -> dict[str, str]:

@@ -4,14 +4,17 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evenband.data.matching import find_matches
+from evenband.data.sketch import landmarks_each, thinned
 from evenband.data.store import Store
 from evenband.data.task import Task
 from evenband.errors import EvenbandError, validated
@@ -40,8 +43,17 @@ SCHEMA = pa.schema(
         **dict.fromkeys(
             ("channels", "dropped", "notes", "events"), pa.dictionary(pa.int32(), pa.string())
         ),
+        "study": pa.string(),  # the BIDS dataset that holds it, as a path below the data folder
     }
 )
+
+
+class SharedSignal(NamedTuple):
+    """Two recordings by their fingerprints. The `second` begins at row `shift` of the `first`."""
+
+    first: str
+    second: str
+    shift: int
 
 
 @dataclass(frozen=True)
@@ -55,10 +67,34 @@ class Dataset:
     left_out: list[str]
     table: pd.DataFrame | None
     store: Store
+    stored_matches: list[SharedSignal] | None = None
 
     @property
     def keys(self) -> list[str]:
         return self.index["key"].dropna().tolist()
+
+    @cached_property
+    def matches(self) -> list[SharedSignal]:
+        return match_signals([self]) if self.stored_matches is None else self.stored_matches
+
+
+def match_signals(datasets: Sequence[Dataset]) -> list[SharedSignal]:
+    """The recordings that share signal without having the same samples."""
+    places = {
+        fingerprint: (dataset.store, key)
+        for dataset in datasets
+        for fingerprint, key in dataset.index[["fingerprint", "key"]].dropna().to_numpy()
+    }
+    if len(places) < 2:
+        return []
+    fingerprints, most = sorted(places), landmarks_each(len(places))
+    sketches = [
+        thinned(store.sketch(key), most) for store, key in map(places.__getitem__, fingerprints)
+    ]
+    return [
+        SharedSignal(fingerprints[first], fingerprints[second], shift)
+        for first, second, shift in find_matches(sketches)
+    ]
 
 
 def index_row(key: str, recording: Recording) -> dict[str, Any]:
@@ -105,7 +141,7 @@ def write_corpus(folder: Path, datasets: Sequence[Dataset]) -> None:
     """The manifest is written last and names its indexes, so a reader never sees a mixture."""
     entries = []
     for dataset in datasets:
-        contents = dataset.index[["recording", "reason", "key", "content"]].to_json()
+        contents = dataset.index[["recording", "reason", "key", "content", "study"]].to_json()
         index = f"index-{digest(contents)}.parquet"
         with atomic(folder / index) as temporary:
             table = pa.Table.from_pandas(dataset.index, SCHEMA, preserve_index=False)
@@ -117,6 +153,7 @@ def write_corpus(folder: Path, datasets: Sequence[Dataset]) -> None:
                 "task": dataset.task.given(),
                 "index": index,
                 "left_out": dataset.left_out,
+                "matches": dataset.matches,
                 "table": None if dataset.table is None else dataset.table.to_dict("list"),
             }
         )
@@ -128,10 +165,11 @@ def write_corpus(folder: Path, datasets: Sequence[Dataset]) -> None:
 
 def _read_index(path: Path, format_version: int) -> pd.DataFrame:
     table = pq.ParquetFile(path, page_checksum_verification=True).read()
+    if format_version == 1:
+        table = table.append_column("study", pa.nulls(len(table), pa.string()))
     index = table.rename_columns(SCHEMA.names).cast(SCHEMA).to_pandas()
-    if (
-        format_version == 1
-    ):  # its `content` does not cover the samples, but its keys change with them
+    if format_version == 1:
+        # Its `content` does not cover the samples, but its keys change with them.
         index["content"] += index["key"]
     return index
 
@@ -148,6 +186,9 @@ def read_corpus(folder: Path) -> list[Dataset]:
                 left_out=entry["left_out"],
                 table=None if entry["table"] is None else pd.DataFrame(entry["table"]),
                 store=Store(folder),
+                stored_matches=None
+                if manifest["format_version"] == 1
+                else [SharedSignal(*match) for match in entry["matches"]],
             )
             for entry in manifest["datasets"]
         ]

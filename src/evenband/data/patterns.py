@@ -1,11 +1,14 @@
 """Reading subject, session and label off a file's path."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 FIELDS = ("subject", "session", "label")
 
 _TOKEN = re.compile(r"(\*\*/|\*\*|\*|\{\w+\})")
+_ONE_SUBJECT = re.compile(r"\{subject=([^{}]+)\}")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
 _BIDS_NAME = re.compile(
     r"sub-(?P<subject>[A-Za-z0-9+]+)(?:_ses-(?P<session>[A-Za-z0-9+]+))?"
@@ -16,7 +19,10 @@ _BIDS_NAME = re.compile(
 @lru_cache
 def compile_pattern(pattern: str) -> re.Pattern[str]:
     """The regular expression for a task's `pattern`. Raises ValueError for a faulty one."""
-    pieces = _TOKEN.split(pattern.removeprefix("./"))  # literals at even places, tokens at odd
+    if _ONE_SUBJECT.search(pattern) and "{subject}" in pattern:
+        raise ValueError("it has both {subject} and {subject=NAME}; keep one")
+    pattern = _ONE_SUBJECT.sub("", pattern).removeprefix("./") or "**"
+    pieces = _TOKEN.split(pattern)  # literals at even places, tokens at odd
     expression = ""
     for index, piece in enumerate(pieces):
         name = piece.strip("{}")
@@ -57,5 +63,21 @@ def path_fields(path: str, pattern: str | None) -> dict[str, str] | None:
         fields = {name: value for name, value in bids.groupdict().items() if value}
     if pattern is None:
         return fields
+    if one := _ONE_SUBJECT.search(pattern):
+        fields["subject"] = one[1]
     match = compile_pattern(pattern).fullmatch(path)
     return fields | match.groupdict() if match else None
+
+
+def with_subject(pattern: str, paths: Sequence[str]) -> str | None:
+    """`pattern` with a {subject} in place of a wildcard, if that finds several in all `paths`."""
+    pieces = _TOKEN.split(pattern)
+    trials = {"*": ("{subject}_*", "{subject}-*", "{subject}"), "**/": ("{subject}/**/",)}
+    for index, piece in enumerate(pieces):
+        for trial in trials.get(piece, ()):
+            changed = "".join([*pieces[:index], trial, *pieces[index + 1 :]])
+            with suppress(ValueError):
+                subjects = {(path_fields(path, changed) or {}).get("subject") for path in paths}
+                if None not in subjects and len(subjects) > 1:
+                    return changed
+    return None

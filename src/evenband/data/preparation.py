@@ -10,6 +10,7 @@ from evenband.data.filing import file_recordings
 from evenband.data.index import Dataset, index_frame, index_row
 from evenband.data.listing import UNREAD_FORMATS, Listing
 from evenband.data.names import printable
+from evenband.data.people import studies_of
 from evenband.data.store import Store
 from evenband.errors import EvenbandError
 from evenband.progress import progress
@@ -49,6 +50,7 @@ def prepare_listing(
             rows[path] = row
             advance()
     index = index_frame({"recording": path} | rows[path] for path in listing.recordings)
+    index["study"] = studies_of(listing.recordings, listing.task.data)
     return Dataset(
         listing.name, listing.origin, listing.task, index, listing.left_out, listing.table, store
     )
@@ -118,6 +120,7 @@ def _prepare_one(
         raise  # from writing: a fault in reading arrives as an EvenbandError
     except Exception as error:
         return job.path, {"reason": printable(_reason(error, job))}
+    store.keep_sketch(job.key, recording)
     if not keep_signal:
         destination.unlink()
     store.commit(job.key, recording)

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from evenband.data.names import match_names, natural_key
+from evenband.data.patterns import with_subject
+from evenband.data.people import without_session
 from evenband.data.task import SplitLists, Task
 from evenband.errors import EvenbandError
 from evenband.progress import say
@@ -57,7 +59,7 @@ def unit_of(task: Task) -> Unit:
 def make_folds(table: pd.DataFrame, task: Task) -> list[Fold]:
     """The task's folds over a table of labelled windows. They do not depend on a run's seed."""
     unit = unit_of(task)
-    _check_splittable(table, unit)
+    _check_splittable(table, task)
     if fixed := fixed_fold(table, task):
         folds = [fixed]
     else:
@@ -170,11 +172,13 @@ def _require_subjects(table: pd.DataFrame) -> None:
             f"No subject is known for recordings such as {table['recording'].iat[0]}, and a score "
             "with one person on both sides is inflated. Name the subject with a pattern, as in "
             '--pattern "{subject}_*.edf" or "{subject}/*.edf", or with a `table`. '
-            "If all recordings are of one person, use --split recording."
+            "If all recordings are of one person, begin the pattern with {subject=NAME} and use "
+            "--split recording."
         )
 
 
-def _check_splittable(table: pd.DataFrame, unit: Unit) -> None:
+def _check_splittable(table: pd.DataFrame, task: Task) -> None:
+    unit = unit_of(task)
     if _n_classes(table) < 2:
         raise EvenbandError(
             f"Every window has the class {table['label'].iat[0]!r}, so there is nothing to tell "
@@ -182,21 +186,55 @@ def _check_splittable(table: pd.DataFrame, unit: Unit) -> None:
         )
     if unit == "subject":
         _require_subjects(table)
-    elif label_belongs_to_person(table):
-        raise EvenbandError(
-            'Each subject has one class, so with split = "recording" a model could score by '
-            'recognising people. Use split = "subject".'
-        )
-    elif table["subject"].nunique() > 1 and _is_mostly_unique(table):
-        raise EvenbandError(
-            'Most subjects have each class in one recording only, so with split = "recording" a '
-            'model would know a test person by their other classes alone. Use split = "subject".'
-        )
+        _refuse_sessions_as_subjects(table)
+    else:
+        _check_within_people(table, task.pattern)
     if table[unit].nunique() < 2:
         other = ', or use split = "recording" to score within this person' * (unit == "subject")
         raise EvenbandError(
             f"There is only one {unit}, so none is left to test on. Add more{other}."
         )
+
+
+def _refuse_sessions_as_subjects(table: pd.DataFrame) -> None:
+    names = sorted_names(table["subject"])
+    if len(names) > 1 and not any(map(without_session, names)):
+        raise EvenbandError(
+            f"The subjects are called {listed(names, 3)}, like the sessions of one person. If they "
+            "are, write {session} in `pattern` and give {subject} the part that names the person, "
+            "or begin it with {subject=NAME}. If each is another person, keep the word out of the "
+            'field, as in "session{subject}".'
+        )
+
+
+def _check_within_people(table: pd.DataFrame, pattern: str | None) -> None:
+    """A split by recording has people on both sides, so knowing them must not give the class."""
+    nameless = table[table["subject"].isna()]
+    if _mostly_one_class(nameless, "recording"):
+        pattern, paths = pattern or "**/*", sorted_names(nameless["recording"])
+        example = with_subject(pattern, paths) or "{subject}_{label}.edf"
+        raise EvenbandError(
+            f"No subject is known for recordings such as {paths[0]}, and each has one class, so "
+            'with split = "recording" a model could score by recognising people. Name them, as in '
+            f'pattern = "{example}" or in a `table`, and use split = "subject". If all are of one '
+            f'person, say so: pattern = "{{subject=me}}{pattern}".'
+        )
+    if table["subject"].nunique() < 2:
+        return
+    if _mostly_one_class(table, "subject"):
+        raise EvenbandError(
+            'Most subjects have one class, so with split = "recording" a model could score by '
+            'recognising people. Use split = "subject".'
+        )
+    if _is_mostly_unique(table):
+        raise EvenbandError(
+            'Most subjects have each class in one recording only, so with split = "recording" a '
+            'model would know a test person by their other classes alone. Use split = "subject".'
+        )
+
+
+def _mostly_one_class(table: pd.DataFrame, unit: Unit) -> bool:
+    return bool((table.groupby(unit)["label"].nunique() == 1).mean() > 0.5)
 
 
 def _is_mostly_unique(table: pd.DataFrame) -> bool:

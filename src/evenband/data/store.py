@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 from filelock import FileLock, Timeout
 
+from evenband.data.sketch import LANDMARK, sketch_of
 from evenband.errors import EvenbandError
 from evenband.progress import say
 from evenband.recordings.recording import Recording
@@ -26,7 +27,7 @@ _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 @dataclass(frozen=True)
 class Store:
-    """Holds `signals/ab/KEY.npy` and, written last, its description `KEY.json`.
+    """Holds `signals/ab/KEY.npy`, its `KEY.sketch` and, written last, its description `KEY.json`.
 
     A key is `SLOT-STAMP`: the slot stands for a file read in one way, the stamp for its state.
     """
@@ -52,6 +53,22 @@ class Store:
             return Recording.model_validate_json(path.read_bytes())
         except (OSError, ValueError):
             raise _damaged(path) from None
+
+    def keep_sketch(self, key: str, recording: Recording) -> None:
+        path = self.signal_path(key)
+        sketch = sketch_of(np.load(path, "r"), recording.ch_names)
+        path.with_suffix(".sketch").write_bytes(sketch.tobytes())
+
+    def sketch(self, key: str) -> np.ndarray:
+        """Made from the signal where none is kept, as in a corpus of format 1."""
+        path = self.signal_path(key)
+        with suppress(OSError, ValueError):
+            return np.frombuffer(path.with_suffix(".sketch").read_bytes(), LANDMARK)
+        try:
+            signal = np.load(path, "r")
+        except (OSError, ValueError, EOFError):
+            raise _damaged(path) from None
+        return sketch_of(signal, self.describe(key).ch_names)
 
     def finished(self, key: str) -> Recording | None:
         """The description, if the signal is all there."""

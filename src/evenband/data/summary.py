@@ -51,7 +51,8 @@ def remarks(corpus: "Corpus") -> list[str]:
             verdict = "is filed under two subjects or labels, and is left out of scoring"
         else:
             verdict = "counts once" if group["counted"] else "is counted in another dataset"
-        copies.append(f"One recording, {' = '.join(group['files'][:4])}, {verdict}.")
+        how = "" if group["identical"] else " (cropped or re-exported)"
+        copies.append(f"One recording, {' = '.join(group['files'][:4])}{how}, {verdict}.")
     lines += _first(copies, "recordings have copies")
     if corpus.not_in_table:
         lines.append(f"Not in the table: {listed(corpus.not_in_table)}.")
@@ -108,12 +109,15 @@ def _file_notes(files: pd.DataFrame) -> list[dict[str, Any]]:
 
 def _copies(corpus: "Corpus") -> list[dict[str, Any]]:
     files = corpus.files
-    involved = files[files["fingerprint"].isin(files.loc[files["copy"], "fingerprint"].unique())]
-    groups: dict[str, dict[str, Any]] = {}
+    involved = files[files["original"].isin(files.loc[files["copy"], "original"].unique())]
+    fingerprints = files["fingerprint"].to_numpy()
+    groups: dict[int, dict[str, Any]] = {}
     for file in involved.itertuples():
-        group = groups.setdefault(file.fingerprint, {"files": [], "counted": None})
+        blank = {"files": [], "counted": None, "subjects": [], "identical": True}
+        group = groups.setdefault(file.original, blank | {"contested": bool(file.contested)})
         group["files"].append(file.recording)
-        group |= {"subjects": list(file.subjects), "contested": bool(file.contested)}
+        group["subjects"] = sorted({*group["subjects"], *file.subjects})
+        group["identical"] &= file.fingerprint == fingerprints[file.original]
         if not file.copy:
             group["counted"] = file.recording
     return list(groups.values())
