@@ -26,7 +26,7 @@ def table_of(people):
     st.integers(2, 6),
 )
 def test_nothing_is_on_two_sides(others, split, n_folds):
-    table = table_of(["ab"] * 4 + others)
+    table = table_of(["ab"] * max(4, len(others)) + others)
     folds = make_folds(table, Task(split=split, folds=n_folds))
     for fold in (*folds, *(fold.with_validation(table) for fold in folds)):
         groups = [name for part in SUBSETS for name in getattr(fold, part)]
@@ -77,3 +77,24 @@ def test_a_split_that_cannot_be_honest_is_refused(people, split, message):
 def test_a_subject_is_never_guessed():
     with pytest.raises(EvenbandError, match="--pattern"):
         make_folds(table_of(["ab"] * 3).assign(subject=None), Task())
+
+
+def test_a_split_by_recording_is_refused_if_most_people_have_one_class():
+    with pytest.raises(EvenbandError, match="recognising people"):
+        make_folds(table_of(["a", "a", "b", "b", "ab"]), Task(split="recording"))
+
+
+def test_unnamed_recordings_of_one_class_each_are_refused_with_a_pattern():
+    table = table_of(["a", "a", "b", "b"])
+    paths = table["label"] + "/" + table["recording"] + ".edf"
+    task = Task(split="recording", pattern="{label}/*.edf", folds=2)
+    with pytest.raises(EvenbandError, match=r'"\{label\}/\{subject\}-\*\.edf"'):
+        make_folds(table.assign(subject=None, recording=paths), task)
+    assert len(make_folds(table.assign(subject="me"), task)) == 2
+    assert len(make_folds(table_of(["ab"] * 2).assign(subject=None), task)) == 2
+
+
+def test_sessions_are_not_taken_for_people():
+    table = table_of(["ab"] * 3)
+    with pytest.raises(EvenbandError, match="sessions of one person"):
+        make_folds(table.assign(subject="session" + table["subject"]), Task())

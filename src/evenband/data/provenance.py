@@ -97,7 +97,7 @@ def overlap(trained_on: Sequence[Mapping[str, Any]], corpus: Corpus, test: Fold)
     for dataset in trained_on:
         if test.unit == "subject" and _same_dataset(dataset, corpus):
             hashes = set(dataset["subjects"])
-            seen |= [not hashes.isdisjoint(_hashes(names)) for names in _names(files)]
+            seen |= np.array([bool(hashes & _hashes(names)) for names in _names(files)], bool)
     groups = files[test.unit][seen]
     if test.unit == "recording":  # a copy stands for the file that counts in its place
         groups = corpus.files["recording"][files["original"][seen]]
@@ -121,10 +121,13 @@ def doubtful(trained_on: Sequence[Mapping[str, Any]], corpus: Corpus, test: Fold
         whole = set(dataset["subjects"])
         whole_or_part = whole.union(dataset.get("name_parts", ()))
         doubts |= dataset.get("has_unnamed", not whole)
-        doubts |= [
-            not names or bool(_hashes(names) & whole_or_part or _hashes(_parts(names)) & whole)
-            for names in _names(files)
-        ]
+        doubts |= np.array(
+            [
+                not names or bool(_hashes(names) & whole_or_part or _hashes(_parts(names)) & whole)
+                for names in _names(files)
+            ],
+            bool,
+        )
     seen = overlap(trained_on, corpus, test) if doubts.any() else []
     groups = files[test.unit][doubts]
     return list(groups[groups.isin(test.test) & ~groups.isin(seen)].unique())
