@@ -7,7 +7,6 @@ person taken for two inflates the score.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -85,13 +84,18 @@ def studies_of(paths: Iterable[str], folder: Path | None) -> list[str | None]:
         if folder is None or {"derivatives", "sourcedata"} & {*below.parts}:
             return None
         outer = study(below.parent) if below.parts else None
-        description = folder / below / "dataset_description.json"
-        if outer or not description.is_file():
+        if outer:
             return outer
-        with suppress(EvenbandError, OSError, AttributeError):
-            if read_json(description).get("DatasetType") == "derivative":
-                return outer
-        return "/".join(below.parts)
+        try:
+            description = read_json(folder / below / "dataset_description.json")
+        except OSError:
+            return None
+        except EvenbandError:  # a faulty one still marks a dataset
+            description = {}
+        is_derived = (
+            isinstance(description, dict) and description.get("DatasetType") == "derivative"
+        )
+        return None if is_derived else "/".join(below.parts)
 
     return [study(PurePosixPath(path).parent) for path in paths]
 

@@ -113,7 +113,7 @@ def _copies(corpus: "Corpus") -> list[dict[str, Any]]:
     fingerprints = files["fingerprint"].to_numpy()
     groups: dict[int, dict[str, Any]] = {}
     for file in involved.itertuples():
-        blank = {"files": [], "counted": None, "subjects": [], "identical": True}
+        blank: dict[str, Any] = {"files": [], "counted": None, "subjects": [], "identical": True}
         group = groups.setdefault(file.original, blank | {"contested": bool(file.contested)})
         group["files"].append(file.recording)
         group["subjects"] = sorted({*group["subjects"], *file.subjects})
