@@ -1,6 +1,6 @@
 """How finding copies scales, and how often it errs, on simulated recordings.
 
-    python benchmarks/copies.py [--recordings 500 5000]
+    python benchmarks/copies.py [--recordings 200 2000]
 
 Every recording is 1/f noise on 8 channels for a minute, with the same hum and flicker. One in ten
 has a copy that is cropped, rescaled and re-referenced. Times are of one core.
@@ -48,6 +48,6 @@ def measure(n_recordings: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--recordings", type=int, nargs="+", default=[500, 5000])
+    parser.add_argument("--recordings", type=int, nargs="+", default=[200, 2000])
     for size in parser.parse_args().recordings:
         measure(size)
