@@ -130,3 +130,32 @@ def test_without_labels_the_error_lists_the_events(tmp_path, keys):
     write_edf(tmp_path / "a.edf", 0, events=[(1, None, "blink")])
     with pytest.raises(EvenbandError, match='"blink"'):
         labelled_windows(open_corpus(tmp_path, **keys))
+
+
+def test_classes_win_over_a_label_that_looks_missing(with_table):
+    text = "subject,group\n7,PA\n8,NA\n10,n/a\n"
+    assert with_table(text)["label"].tolist() == ["PA", None, None]
+    assert with_table(text, classes=["PA", "NA"])["label"].tolist() == ["PA", "NA", None]
+
+
+def test_a_table_that_is_not_utf8_is_refused(folder, tmp_path):
+    (tmp_path / "t.csv").write_bytes("subject,group\n7,contrôle\n".encode("cp1252"))
+    with pytest.raises(EvenbandError, match=r"t\.csv is not UTF-8"):
+        open_corpus(folder, pattern="S{subject}.edf", table=tmp_path / "t.csv", label="group")
+
+
+@pytest.mark.parametrize("has_participants", [True, False])
+def test_bids_labels_by_session(tmp_path, has_participants):
+    names = [f"sub-{p}/ses-{s}/eeg/sub-{p}_ses-{s}_eeg.edf" for p, s in ("11", "12", "13", "21")]
+    write_edfs(tmp_path, *names)
+    (tmp_path / "dataset_description.json").write_text("{}")
+    sessions = "session_id\tdrug\tage\nses-1\ton\t20\nses-2\tn/a\t21\n"
+    (tmp_path / "sub-1/sub-1_sessions.tsv").write_text(sessions)
+    expected = {"drug": ["on", None, None, None]}
+    if has_participants:
+        people = "participant_id\tage\tsex\nsub-1\t20\tF\nsub-2\t30\tM\n"
+        (tmp_path / "participants.tsv").write_text(people)
+        expected |= {"age": ["20", "21", None, "30"], "sex": list("FFFM")}
+    corpus = open_corpus(tmp_path)
+    for label, labels in expected.items():
+        assert open_corpus(corpus, label=label).recordings["label"].tolist() == labels

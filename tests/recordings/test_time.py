@@ -149,7 +149,7 @@ def test_biosemi_status_codes(tmp_path, resting):
     limits = (-(2**23), 2**23 - 1)
     line = edfio.BdfSignal(status.astype(float), 250, label="Status", physical_range=limits)
     recording, _ = read(write_bdf(tmp_path / "a.bdf", SILENT, [line]))
-    assert onsets(recording) == [(at, str(resting + code)) for at, code in EVENTS]
+    assert onsets(recording) == NAMED
 
 
 def test_a_stim_channel_and_its_annotations_count_once():

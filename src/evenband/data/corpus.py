@@ -15,6 +15,7 @@ from evenband.data.index import MANIFEST, Dataset
 from evenband.data.names import natural_key, spelling_key
 from evenband.data.summary import summarise
 from evenband.data.task import Task
+from evenband.data.window_defaults import fitted_to_events
 from evenband.data.windows import Montage
 from evenband.errors import EvenbandError
 from evenband.recordings.recording import Event, Recording
@@ -62,6 +63,9 @@ class Corpus:
         self.files["montage"], self._channels = pd.factorize(self.files["channels"])
         self._label()
         self._find_copies(counted_elsewhere)
+        if self.task.uses_events:
+            self.task, notes = fitted_to_events(self)
+            self.notes += notes
 
         self._file_rows = np.flatnonzero(~self.files["copy"])
         counted = self.files.loc[self._file_rows, list(_RECORDING_COLUMNS)]
@@ -98,7 +102,9 @@ class Corpus:
     def is_labelled(self) -> bool:
         """Whether the task names labels. `labelled_windows` says why, if none are found."""
         task = self.task
-        return bool(task.label or task.classes or "{label}" in (task.pattern or ""))
+        return bool(
+            task.label or task.classes or task.background or "{label}" in (task.pattern or "")
+        )
 
     @property
     def paths(self) -> list[Path]:
@@ -191,6 +197,7 @@ class Corpus:
         self.event_classes = classes if self.task.uses_events else {}
         self.files["label"] = _mapped(self.files["raw_label"], classes)
         absent = sorted({*(self.task.classes or {}).values()} - {*classes.values()})
+        absent = [name for name in absent if name != self.task.background]
         if absent and classes:
             found = sorted(set(raw), key=natural_key)
             self.notes.append(f"No label gives the class {listed(absent)}. Found: {listed(found)}.")

@@ -1,40 +1,34 @@
 """Cutting a corpus into windows, at its events or from end to end."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evenband.data.corpus import Corpus
+from evenband.data.event_windows import Cut, at_events, durations_of
 from evenband.data.names import natural_key
 from evenband.data.task import Task
 from evenband.data.windows import Windows, window_table
 from evenband.errors import EvenbandError
-from evenband.recordings.recording import SFREQ, Event, Recording
+from evenband.recordings.recording import SFREQ
 from evenband.text import listed
 
-_HALF_A_SAMPLE = 0.5 / SFREQ
+_MOST_WINDOWS = 50_000_000  # 55,000 hours in windows of 4 s
+_MOST_OVERLAP, _MOST_DENSE_WINDOWS = 100, 100_000  # windows that hold one sample, and in all
 _FILE_COLUMNS = (
     *("recording", "subject", "session", "fingerprint", "montage", "bandwidth"),
     *("contested", "copy"),
 )
 
 
-class _Cut(NamedTuple):
-    """The windows of one file."""
-
-    starts: np.ndarray  # rows of the prepared signal
-    onsets: np.ndarray  # seconds in the source
-    labels: np.ndarray
-
-
 def labelled_windows(corpus: Corpus) -> Windows:
     """The windows to train and score on: labelled, not rejected, each recording once."""
     if not corpus.event_classes and corpus.files["label"].isna().all():
         raise EvenbandError(f"{corpus.name}: {_how_to_label(corpus)}")
+    _check_count(corpus)
     task, cuts, left_out = corpus.task, {}, []
     lost: Counter[str] = Counter()
     for file in corpus.files.itertuples():
@@ -45,8 +39,8 @@ def labelled_windows(corpus: Corpus) -> Windows:
             reason = "a copy of another file"
         elif task.uses_events:
             recording = corpus.describe(file.Index)
-            if events := corpus.class_events(recording):
-                cuts[file.Index] = _at_events(recording, events, task, lost)
+            if (events := corpus.class_events(recording)) or task.background:
+                cuts[file.Index] = at_events(recording, events, task, lost)
             else:
                 reason = "none of the task's events"
         elif file.label is not None:
@@ -71,17 +65,26 @@ def labelled_windows(corpus: Corpus) -> Windows:
     }
     if not len(kept):
         raise EvenbandError(f"{corpus.name}: {_why_no_window(corpus, tally)}")
+    if task.background and task.background not in tally["kept"]:
+        raise EvenbandError(
+            f'{corpus.name}: no window is left for background = "{task.background}", as events '
+            f"cover the signal ({listed(corpus.event_counts)}). Give those that are background "
+            "that name in `classes`, or set a shorter `window`."
+        )
     return replace(kept, classes=list(tally["kept"]), tally=tally)
 
 
 def all_windows(corpus: Corpus) -> Windows:
     """The windows of every file, labelled or not. Rejected ones and copies are only flagged."""
+    _check_count(corpus)
     task, cuts = corpus.task, {}
     lost: Counter[str] = Counter()
     for file in corpus.files.itertuples():
         recording = corpus.describe(file.Index) if task.uses_events else None
-        if recording and (events := corpus.class_events(recording)):
-            cuts[file.Index] = _at_events(recording, events, task, lost)
+        events = corpus.class_events(recording) if recording else []
+        # Where no file has an event, the data was never annotated, and is not all background.
+        if recording and (events or (task.background and corpus.event_classes)):
+            cuts[file.Index] = at_events(recording, events, task, lost)
         else:
             cuts[file.Index] = _sliding(file.segments, file.label, task)
     windows = _assemble(corpus, cuts)
@@ -98,71 +101,45 @@ def all_windows(corpus: Corpus) -> Windows:
     return replace(windows, classes=list(_by_class(labels, task)), tally=tally)
 
 
-def _n_times(task: Task) -> int:
-    return round(task.window * SFREQ)
+def _check_count(corpus: Corpus) -> None:
+    """Refuse a stride that gives absurdly many windows, before any memory is taken for them."""
+    task = corpus.task
+    step = task.stride or task.window
+
+    def is_absurd(seconds: float) -> bool:
+        is_dense = task.window > _MOST_OVERLAP * step
+        return seconds / step > (_MOST_DENSE_WINDOWS if is_dense else _MOST_WINDOWS)
+
+    seconds = corpus.files["n_times"].sum() / SFREQ
+    if is_absurd(seconds) and corpus.event_classes and not task.background:
+        recordings = map(corpus.describe, range(len(corpus.files) if task.stride else 0))
+        seconds = sum(durations_of(corpus.class_events(each), each).sum() for each in recordings)
+    if is_absurd(seconds):
+        raise EvenbandError(
+            f"{corpus.name}: a window of {task.window:g} s every {step:g} s makes about "
+            f"{seconds / step:,.0f} windows, too many to be of use. Set a longer `stride` or "
+            "`window`; both are in seconds."
+        )
 
 
-def _sliding(segments: np.ndarray, label: str | None, task: Task) -> _Cut:
+def _sliding(segments: np.ndarray, label: str | None, task: Task) -> Cut:
     """Tiles each segment on its own, so that no window lies across a gap."""
-    step = task.stride * SFREQ if task.stride else _n_times(task)
+    step = task.stride * SFREQ if task.stride else task.n_times
     offset = 0 if task.uses_events else task.offset
     starts, onsets = [np.empty(0, int)], [np.empty(0)]
     for start, stop, onset in segments.reshape(-1, 3).tolist():
         first = max(0, round((offset - onset) * SFREQ))
-        last = stop - start - _n_times(task)
+        last = stop - start - task.n_times
         rows = np.rint(np.arange(first, max(first, last + 0.5), step)).astype(int)
         starts.append(int(start) + rows)
         onsets.append(onset + rows / SFREQ)
     all_starts = np.concatenate(starts)
-    return _Cut(all_starts, np.concatenate(onsets), np.full(len(all_starts), label, object))
+    return Cut(all_starts, np.concatenate(onsets), np.full(len(all_starts), label, object))
 
 
-def _at_events(
-    recording: Recording, events: Sequence[Event], task: Task, lost: Counter[str]
-) -> _Cut:
-    """Counts in `lost` the events that give no window, by reason."""
-    onsets = np.array([event.onset for event in events]) + task.offset
-    labels = np.array([event.name for event in events], object)
-    counts = np.ones(len(events), int)
-    if task.stride:
-        durations = np.nan_to_num([event.duration for event in events]).clip(0, recording.duration)
-        room = durations - task.offset - task.window + _HALF_A_SAMPLE
-        # An instant has no duration to tile, and gives its one window.
-        is_instant = durations <= 1.5 / recording.native_sfreq
-        counts = np.where(is_instant, 1, (room // task.stride + 1).clip(0)).astype(int)
-    event_of = np.repeat(np.arange(len(events)), counts)
-    place_in_event = np.arange(len(event_of)) - np.repeat(counts.cumsum() - counts, counts)
-    onsets, labels = onsets[event_of] + place_in_event * (task.stride or 0), labels[event_of]
-
-    starts, fits = _locate(onsets, recording, _n_times(task))
-    placed = pd.DataFrame({"start": starts, "label": labels})[fits].drop_duplicates()
-    agreed = placed.index[~placed["start"].duplicated(keep=False)].to_numpy()
-
-    def events_among(windows: np.ndarray) -> set[int]:
-        return set(event_of[windows].tolist())
-
-    fitting, distinct = events_among(fits), events_among(placed.index.to_numpy())
-    lost += {
-        "shorter than the window": int((counts == 0).sum()),
-        "too near a gap or an end of the recording": int((counts > 0).sum()) - len(fitting),
-        "at the same time as another of its class": len(fitting) - len(distinct),
-        "at the same time as one of another class": len(distinct) - len(events_among(agreed)),
-    }
-    return _Cut(starts[agreed], onsets[agreed], labels[agreed])
-
-
-def _locate(onsets: np.ndarray, recording: Recording, n_times: int) -> tuple[np.ndarray, ...]:
-    """The row at each onset, and whether a window from there lies within one segment."""
-    segments = sorted(recording.segments, key=lambda segment: segment.onset)
-    firsts, stops, begins = map(np.array, zip(*segments, strict=True))
-    which = begins.searchsorted(onsets + _HALF_A_SAMPLE, "right") - 1
-    starts = firsts[which] + np.rint((onsets - begins[which]) * SFREQ).clip(0).astype(int)
-    return starts, (which >= 0) & (starts + n_times <= stops[which])
-
-
-def _assemble(corpus: Corpus, cuts: dict[int, _Cut]) -> Windows:
-    n_times = _n_times(corpus.task)
-    nothing = _Cut(np.empty(0, int), np.empty(0), np.empty(0, object))
+def _assemble(corpus: Corpus, cuts: dict[int, Cut]) -> Windows:
+    n_times = corpus.task.n_times
+    nothing = Cut(np.empty(0, int), np.empty(0), np.empty(0, object))
     starts, onsets, labels = map(np.concatenate, zip(nothing, *cuts.values(), strict=True))
     rows = np.repeat(np.array(list(cuts), int), [len(cut.starts) for cut in cuts.values()])
     clean = corpus.files["clean"].to_numpy()
@@ -186,7 +163,9 @@ def _touches_loud(starts: np.ndarray, n_times: int, clean_edges: np.ndarray) -> 
 
 def _by_class(labels: pd.Series, task: Task) -> dict[str, int]:
     counts = Counter(labels.dropna())
-    order = task.classes.values() if task.classes else sorted(counts, key=natural_key)
+    order = sorted(counts, key=natural_key)
+    if task.classes:
+        order = [*task.classes.values(), task.background]
     return {name: counts[name] for name in order if name in counts}
 
 

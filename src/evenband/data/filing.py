@@ -29,7 +29,8 @@ def file_recordings(paths: list[str], task: Task, table: pd.DataFrame | None) ->
     not_in_table = []
     if table is not None and task.table is not None:
         try:
-            not_in_table = LabelTable(table, task.table.name, column).complete(files)
+            rows = LabelTable(table, task.table.name, column, task.classes or ())
+            not_in_table = rows.complete(files)
         except EvenbandError:
             # This table is taken without being asked for, so it stops only a task that uses it.
             if column is not None or task.table.name != BIDS_TABLE:
@@ -84,7 +85,11 @@ def class_of(labels: Iterable[str], task: Task) -> dict[str, str]:
     keys = task.classes.keys() - labels if task.uses_events else task.classes.keys()
     candidates = grouped(keys, label_key)
     for label in labels - classes.keys():
-        spellings = [label, label.rpartition("/")[2]] if task.uses_events else [label]
+        # As in BrainVision's `Stimulus/S  1`, and in `Wake|0` of the sleep archives.
+        parts = [label.rpartition("/")[2], *label.split("|")[:2]]
+        if label.isdecimal():  # MNE adds BioSemi's eight unused lines to each code
+            parts.append(str(int(label) + 0xFF00))
+        spellings = [label, *parts] if task.uses_events else [label]
         fitting = [key for text in spellings for key in candidates.get(label_key(text), [])]
         if len({task.classes[key] for key in fitting}) > 1:
             raise EvenbandError(

@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from evenband.data.names import grouped, label_key, match_names, name_key, spelling_key
 from evenband.errors import EvenbandError
+from evenband.progress import say_once
 from evenband.recordings.tables import find_column, read_text_table
 from evenband.text import listed
 
@@ -32,10 +33,44 @@ Fields = dict[str, str]
 
 
 def read_label_table(path: Path) -> pd.DataFrame:
+    """BIDS's `participants.tsv` also gets a row for each session in the subjects' own tables."""
+    sessions = session_tables(path.parent) if path.name == BIDS_TABLE else []
+    table = _read(path) if path.is_file() or not sessions else pd.DataFrame({"participant_id": []})
+    return _with_sessions(table, sessions) if sessions else table
+
+
+def session_tables(bids_root: Path) -> list[Path]:
+    return sorted(bids_root.glob("sub-*/sub-*_sessions.tsv"))
+
+
+def _with_sessions(table: pd.DataFrame, files: list[Path]) -> pd.DataFrame:
+    subject = find_column(table, *_HEADERS["subject"]) or "participant_id"
+    session = find_column(table, *_HEADERS["session"]) or "session_id"
+    rows, by_session = [], defaultdict(set)
+    for file in files:
+        try:
+            own = read_text_table(file, _HEADERS["session"], strict=True)
+        except EvenbandError as error:  # most tasks need nothing from it
+            say_once(f"Going on without a table of sessions. {error}")
+            continue
+        if column := find_column(own, *_HEADERS["session"]):
+            names = {name: find_column(table, name) or name for name in own} | {column: session}
+            for row in own.rename(columns=names).to_dict("records"):
+                rows.append(row | {subject: file.parent.name})
+                for name in row.keys() - {subject, session}:
+                    if not _blank("label", row[name]):
+                        by_session[name].add(name_key(file.parent.name))
+    # Where both give a column, the session's value is the more exact.
+    for name in by_session.keys() & set(table) if subject in table else ():
+        table.loc[table[subject].map(name_key).isin(by_session[name]), name] = ""
+    return pd.DataFrame(table.to_dict("records") + rows, dtype=str).fillna("") if rows else table
+
+
+def _read(path: Path) -> pd.DataFrame:
     if not path.is_file():
         raise EvenbandError(f"{path}: there is no such table. Check the `table` key.")
     # `patient` is as often a cell as a header, so it is no sign of the header row.
-    table = read_text_table(path, {*_KEY_HEADERS} - {"patient"})
+    table = read_text_table(path, {*_KEY_HEADERS} - {"patient"}, strict=True)
     if find_column(table.columns, *_KEY_HEADERS) is None:
         raise EvenbandError(
             f"{path}: none of its columns ({listed(table.columns)}) says whom a row is about. "
@@ -47,7 +82,11 @@ def read_label_table(path: Path) -> pd.DataFrame:
 class LabelTable:
     """Completes what the paths say of each file from the rows of a table."""
 
-    def __init__(self, frame: pd.DataFrame, name: str, label: str | None) -> None:
+    def __init__(
+        self, frame: pd.DataFrame, name: str, label: str | None, classes: Iterable[str] = ()
+    ) -> None:
+        """A label among `classes` is a label, even if it would otherwise mean "missing"."""
+        asked = {label_key(raw) for raw in classes if raw}
         self.name = name
         self.frame = frame
         columns = {field: find_column(frame, *headers) for field, headers in _HEADERS.items()}
@@ -57,7 +96,11 @@ class LabelTable:
         cells = {field: frame[column].tolist() for field, column in columns.items() if column}
         self.has_files = "file" in cells
         self.rows: list[Fields] = [
-            {field: cell for field, cell in zip(cells, row, strict=True) if not _blank(field, cell)}
+            {
+                field: cell
+                for field, cell in zip(cells, row, strict=True)
+                if not _blank(field, cell) or (field == "label" and label_key(cell) in asked)
+            }
             for row in zip(*cells.values(), strict=True)
         ]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from evenband.data.label_table import BIDS_TABLE, read_label_table
+from evenband.data.label_table import BIDS_TABLE, read_label_table, session_tables
 from evenband.data.names import natural_key, printable
 from evenband.data.patterns import path_fields
 from evenband.data.store import is_store
@@ -109,7 +109,7 @@ def _is_bids_root(folder: Path) -> bool:
 
 def _participants(bids_root: Path | None, task: Task) -> Path | None:
     table = bids_root / BIDS_TABLE if bids_root else None
-    if table is None or not table.is_file():
+    if table is None or not (table.is_file() or session_tables(table.parent)):
         return None
     if task.label is None or task.uses_events:
         # The task does not need the table yet, so a faulty one must not block the recordings.

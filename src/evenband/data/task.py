@@ -1,17 +1,21 @@
 """The task: which files, how to read them, and how to label, window and split them."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from evenband.data.patterns import compile_pattern
 from evenband.errors import EvenbandError, validated
-from evenband.recordings.options import ReadOptions
+from evenband.recordings.options import ReadOptions, ReadOptionsWithClasses
+from evenband.recordings.recording import SFREQ
 from evenband.storage import read_toml
 
-_SHORTEST_SECONDS = 0.005  # one sample
+SHORTEST_WINDOW_SECONDS = 0.1
+_LONGEST_SECONDS = 86400
+_DOUBTFUL_NAME = re.compile(r"(?:.*/)?(?:bad.*|n/?a|nan|null|none|-)", re.I)
 
 
 class SplitLists(BaseModel):
@@ -44,19 +48,21 @@ class Task(ReadOptions):
     classes: dict[str, str] | None = Field(
         None, description="Raw label to class name. Labels left out give no windows."
     )
+    background: str | None = Field(
+        None, min_length=1, description="The class of all the time that no event covers."
+    )
     window: float = Field(
-        4.0, ge=_SHORTEST_SECONDS, allow_inf_nan=False, description="Window length in seconds."
+        4.0, description="Window length in seconds. Default: 4, or less if the events call for it."
     )
     stride: float | None = Field(
         None,
-        ge=_SHORTEST_SECONDS,
-        allow_inf_nan=False,
-        description="Seconds from one window to the next. Default: the window, "
-        "and one window for each event.",
+        description="Seconds from one window to the next; 0 for one window at each event. "
+        "Default: the window, but one window for each trial.",
     )
     offset: float = Field(
         0.0,
-        allow_inf_nan=False,
+        ge=-31 * _LONGEST_SECONDS,
+        le=31 * _LONGEST_SECONDS,
         description="Seconds from an event, or from the start of the file, to the first window.",
     )
     split: Literal["subject", "recording", "holdout"] | SplitLists = Field(
@@ -109,15 +115,51 @@ class Task(ReadOptions):
     def _events_in_any_case(cls, label: str | None) -> str | None:
         return "events" if label and label.strip().casefold() == "events" else label
 
+    @field_validator("window")
+    @classmethod
+    def _is_a_window(cls, seconds: float) -> float:
+        if not SHORTEST_WINDOW_SECONDS <= seconds <= _LONGEST_SECONDS:
+            raise ValueError(
+                f"expected {SHORTEST_WINDOW_SECONDS} to {_LONGEST_SECONDS:,} seconds. A shorter "
+                "window holds too few samples to show any rhythm"
+            )
+        return seconds
+
+    @field_validator("stride")
+    @classmethod
+    def _is_a_stride(cls, seconds: float | None) -> float | None:
+        if seconds and not 1 / SFREQ <= seconds <= 31 * _LONGEST_SECONDS:
+            raise ValueError(f"expected seconds, from {1 / SFREQ} (one sample) to 31 days, or 0")
+        return seconds
+
+    @field_validator("background", mode="before")
+    @classmethod
+    def _background_as_text(cls, name: Any) -> Any:
+        return str(name).strip() if type(name) in (str, int) else name
+
+    @model_validator(mode="after")
+    def _background_lies_between_events(self) -> Self:
+        if self.background is not None and self.label not in (None, "events"):
+            raise ValueError('`background` is the time between events, so set label = "events"')
+        return self
+
+    @property
+    def n_times(self) -> int:
+        return round(self.window * SFREQ)
+
     @property
     def read_options(self) -> ReadOptions:
         """The keys that shape the prepared signal."""
         given = self.model_fields_set & ReadOptions.model_fields.keys()
-        return ReadOptions(**{key: getattr(self, key) for key in given})
+        keys = {key: getattr(self, key) for key in given}
+        names = filter(_DOUBTFUL_NAME.fullmatch, self.classes or ())
+        if self.uses_events and (doubtful := sorted(map(str.casefold, names))):
+            return ReadOptionsWithClasses(**keys, doubtful_classes=doubtful)
+        return ReadOptions(**keys)
 
     @property
     def uses_events(self) -> bool:
-        return self.label == "events"
+        return self.label == "events" or self.background is not None
 
     def given(self) -> dict[str, Any]:
         """The keys that were set, as JSON."""

@@ -53,5 +53,19 @@ class ReadOptions(Preprocessing):
             pass
         raise ValueError("expected uV, mV, V, nV or a positive number of microvolts per count")
 
+    def is_class(self, name: str) -> bool:
+        """Whether `classes` asks for an event whose name would mean "bad" or "missing"."""
+        return False
+
     _reject_may_be_off = field_validator("reject", mode="before")(off_is_zero)
     _names = field_validator("channels", "pick", mode="before")(split_at_commas)
+
+
+class ReadOptionsWithClasses(ReadOptions):
+    """Only for tasks with such classes, so that all others share their prepared signals."""
+
+    doubtful_classes: list[str]  # in lower case
+
+    def is_class(self, name: str) -> bool:
+        spellings = (name.casefold(), name.casefold().rpartition("/")[2])
+        return any(spelling in self.doubtful_classes for spelling in spellings)

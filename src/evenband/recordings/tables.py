@@ -27,28 +27,40 @@ _DECIMAL_POINT = re.compile(r"[-+−]?[\d,]*\.\d+")
 _GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-def read_text_table(path: Path, columns: Iterable[str] = ()) -> "pd.DataFrame":
+def read_text_table(
+    path: Path, columns: Iterable[str] = (), strict: bool = False
+) -> "pd.DataFrame":
     """A CSV, TSV or Excel table as stripped strings under its header; an empty cell is `""`.
 
     Decimal commas become points. Names in `columns` that the header is expected to hold help to
-    tell it from the titles above it.
+    tell it from the titles above it. If `strict`, text that is not UTF-8 is refused.
     """
-    import pandas as pd
+    return as_table(path, *read_rows(path, strict), columns)
 
-    separator = None
+
+def read_rows(path: Path, strict: bool) -> tuple[list[Row], str | None]:
+    """Every row as it is, and the separator, which a workbook lacks."""
     try:
         if path.suffix.lower() in EXCEL_SUFFIXES:
-            rows = _excel_rows(path)
-        else:
-            text = read_text(path)
-            separator = find_separator(text)
-            rows = split_rows(text, separator)
+            return _excel_rows(path), None
+        text = read_text(path, errors="strict" if strict else ON_BAD_BYTES)
+        separator = find_separator(text)
+        return split_rows(text, separator), separator
     except EvenbandError:
         raise
+    except UnicodeDecodeError:
+        raise EvenbandError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except Exception as error:
         raise EvenbandError(
             f"{path} cannot be read as a table ({error}). Check the path, or save it as CSV."
         ) from error
+
+
+def as_table(
+    path: Path, rows: list[Row], separator: str | None, columns: Iterable[str]
+) -> "pd.DataFrame":
+    import pandas as pd
+
     rows = [row for row in rows if any(row)]
     if not rows:
         raise EvenbandError(f"{path} is empty. It needs a header and a row for each entry.")
@@ -92,9 +104,9 @@ def marker_index(names: list[str], marker: str) -> int:
     return names.index(found)
 
 
-def read_text(path: Path, limit: int = -1) -> str:
+def read_text(path: Path, limit: int = -1, errors: str = ON_BAD_BYTES) -> str:
     """The file's text, or the whole lines among its first `limit` characters."""
-    with path.open(encoding=ENCODING, errors=ON_BAD_BYTES) as file:
+    with path.open(encoding=ENCODING, errors=errors) as file:
         text = file.read(limit)
     if "\0" in text[:1000]:
         raise EvenbandError(

@@ -41,6 +41,14 @@ def as_numbers(cells: "pd.Series", decimal: str) -> np.ndarray:
     return numbers.to_numpy(np.float64)
 
 
+def since_1970(time: float) -> float | None:
+    """One of `as_numbers`' results in seconds, if it is a date. A time of day is put in 1970."""
+    if 0 <= time - _UNIX_SECONDS[0] < 86400:
+        return time - _UNIX_SECONDS[0]
+    dates = (time / ticks for ticks in _TICKS_PER_SECOND)
+    return next((date for date in dates if _UNIX_SECONDS[0] <= date < _UNIX_SECONDS[1]), None)
+
+
 def read_clock(
     times: np.ndarray | None, name: str, stated: float | None
 ) -> tuple[float, list[ClockMark], list[str]]:

@@ -5,7 +5,7 @@ the pieces of an EDF+D file, and edfio holds a whole BDF file in memory.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -31,7 +31,6 @@ _FIELD_WIDTHS = {
 _ANNOTATION_LABELS = ("EDF Annotations", "BDF Annotations")
 _ANNOTATION = re.compile(rb"([+-]\d+\.?\d*)(?:\x15(\d*\.?\d*))?\x14([^\x00]*)")
 _LOW_PASS = re.compile(r"LPF?\s*[:=]?\s*(\d+(?:[.,]\d+)?)\s*(k?)", re.I)
-_BIOSEMI_TRIGGER_BITS = 0xFFFF  # the upper byte of Status reports on the amplifier
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,6 @@ class _Signal:
     @property
     def is_annotations(self) -> bool:
         return self.fields["label"] in _ANNOTATION_LABELS
-
-    @property
-    def holds_status_bits(self) -> bool:
-        """BioSemi's Status is bits, though some writers give it the EEG's signed range."""
-        return self.fields["label"] == "Status" and self.fields["physical_min"].startswith("-")
 
     def calibration(self) -> tuple[float, float] | None:
         """`(gain, zero)`, such that a value is `(digital - zero) * gain`."""
@@ -133,9 +127,6 @@ def read_edf(path: Path) -> RawSignal:
         out = np.empty((len(channels), len(records), within.stop - within.start), np.float32)
         for row, channel in zip(out, channels, strict=True):
             digital = file.digital(records, signals[channel], within)
-            if file.sample_bytes == 3 and signals[channel].holds_status_bits:
-                row[:] = digital & _BIOSEMI_TRIGGER_BITS
-                continue
             gain, zero = calibrations[channel] or (1.0, 0.0)
             np.subtract(digital, zero, out=row, dtype=np.float32)
             row *= gain
@@ -164,6 +155,18 @@ def read_edf(path: Path) -> RawSignal:
     if file.surplus:
         source.notes.append(f"ignored {file.surplus} records beyond those that the header counts")
     return source
+
+
+def stored_integers(path: Path, channel: int) -> tuple[Iterator[np.ndarray], float, float]:
+    """A trigger channel in blocks, unscaled, with the gain and zero that the header gives it."""
+    file = _File(path)
+    signal = [signal for signal in file.signals if not signal.is_annotations][channel]
+    step = max(1, 2**24 // file.record_bytes)
+    parts = (
+        file.records(at, min(at + step, file.n_records)) for at in range(0, file.n_records, step)
+    )
+    blocks = (file.digital(part, signal, slice(0, signal.samples)).ravel() for part in parts)
+    return blocks, *(signal.calibration() or (1.0, 0.0))
 
 
 def read_edf_annotations(path: Path, recording: Path) -> list[Event]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evenband.electrodes import is_trigger, looks_like_eeg
+from evenband.electrodes import looks_like_eeg
 from evenband.electrodes.names import electrodes_in
 from evenband.errors import EvenbandError
 from evenband.recordings import tables
@@ -19,7 +19,12 @@ from evenband.recordings.options import ReadOptions
 from evenband.recordings.readers import clock
 from evenband.recordings.readers.arrays import numbered_names
 from evenband.recordings.readers.table_layout import Layout, find_layout, holds_signal
-from evenband.recordings.recording import Event
+from evenband.recordings.readers.table_markers import (
+    held_values,
+    marker_column,
+    marker_events,
+    own_rows,
+)
 from evenband.recordings.source import MAX_CHANNELS, Channel, RawSignal, matrix_reader, number
 from evenband.recordings.units import microvolts_per
 
@@ -34,9 +39,6 @@ _TOTALS = [
 ]
 _PIECE_COLUMNS = ("epoch", "trial")
 _PERSON_COLUMNS = ("subject", "subject_id", "participant", "participant_id")
-_SHORTEST_STATE_SECONDS = 1.0
-
-_Run = tuple[int, int, str]  # rows `start:stop`, and their value
 
 
 def is_signal_table(path: Path) -> bool:
@@ -65,7 +67,7 @@ def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> R
             f"it has {len(names):,} columns. Save it with a row for each sample and a column for "
             "each channel."
         )
-    marker = _marker_column(names, options.marker)
+    marker = marker_column(names, options.marker)
     time = next((i for i, name in enumerate(names) if clock.is_time_column(name)), None)
     # An electrode's column is read whatever it holds, so that a wrong cell is named.
     signals = [
@@ -84,7 +86,13 @@ def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> R
     coded = {names.index(name) for name in (person, piece) if name} | ({marker} - {None})
     times, n_times = [], 0
     codes: dict[int | None, list[pd.Series]] = {index: [] for index in coded}
-    for chunk, values in _chunks(path, layout, names, signals):
+    between: list[tuple[int, str]] = []  # markers on rows of their own, by the next sample
+    for rows in _chunks(path, layout, names):
+        marks = None if marker is None else own_rows(rows, signals, marker, options)
+        others = rows if marks is None or marks.empty else rows.drop(marks.index)
+        chunk, values = _samples(others, names, signals, layout.decimal)
+        if marks is not None:
+            between += zip(n_times + chunk.index.searchsorted(marks.index), marks, strict=True)
         scratch.write(values.tobytes())
         n_times += len(values)
         if time is not None:
@@ -92,7 +100,7 @@ def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> R
         for column, parts in codes.items():
             parts.append(chunk[column].astype("category"))
     scratch.flush()
-    runs = {column: _runs(parts) for column, parts in codes.items()}
+    runs = {column: held_values(parts, options) for column, parts in codes.items()}
     if person and len({name for _, _, name in runs[names.index(person)]}) > 1:
         raise EvenbandError(f"its column {person!r} names several people. Save a file for each.")
 
@@ -120,8 +128,21 @@ def read_signal_table(path: Path, options: ReadOptions, cleanup: ExitStack) -> R
         channels, read, clock_marks, notes=notes, events_are_complete=marker is not None
     )
     if marker is not None:
-        source.events = _marker_events(runs[marker], names[marker], source, sfreq)
+        source.events = marker_events(runs[marker], names[marker], source, sfreq)
+        source.events += [source.held_event(row, row, sfreq, name) for row, name in between]
     return source
+
+
+def first_timestamp(path: Path) -> float | None:
+    """When a table's first sample was taken, in seconds since 1970, if its clock has dates."""
+    import pandas as pd
+
+    layout = find_layout(tables.read_text(path, _HEAD_CHARACTERS))
+    for index, name in enumerate(layout.header or []) if layout else ():
+        if layout and clock.is_time_column(name):
+            first = clock.as_numbers(pd.Series(layout.column(index)[:1]), layout.decimal)
+            return clock.since_1970(float(first[0])) if len(first) else None
+    return None
 
 
 def _sheet_as_text(path: Path) -> Iterator[str]:
@@ -173,12 +194,6 @@ def _column_names(layout: Layout, given: list[str] | None) -> list[str]:
     return [renamed.get(index, name) for index, name in enumerate(names)]
 
 
-def _marker_column(names: list[str], marker: str | None) -> int | None:
-    if marker is None:
-        return next((index for index, name in enumerate(names) if is_trigger(name)), None)
-    return tables.marker_index(names, marker)
-
-
 def _unit(layout: Layout, names: list[str], index: int) -> str:
     in_name = _UNIT_IN_NAME.search((layout.header or names)[index])
     if in_name and microvolts_per(in_name[1]):
@@ -193,10 +208,7 @@ def _counts_up(cells: list[str]) -> bool:
     return bool(step > 0 and np.mean(np.abs(steps - step) <= 0.3 * step) > 0.95)
 
 
-def _chunks(
-    path: Path, layout: Layout, names: list[str], signals: list[int]
-) -> Iterator[tuple["pd.DataFrame", np.ndarray]]:
-    """Rows of samples, each time as the table's cells and as `(n, n_signals)` float32."""
+def _chunks(path: Path, layout: Layout, names: list[str]) -> Iterator["pd.DataFrame"]:
     import pandas as pd
 
     width = max(len(names), *(len(row) for row in layout.rows))
@@ -216,13 +228,17 @@ def _chunks(
             chunksize=_CELLS_PER_CHUNK // width,
         )
         for chunk in chunks:
-            if chunk[0].dtype.kind not in "fiu":
-                chunk = chunk[~chunk[0].isin(_TOTALS)]
-            if all(chunk[index].dtype.kind in "fiu" for index in signals):
-                chunk = chunk[~_is_interjection(chunk, signals)]
-                yield chunk, np.ascontiguousarray(chunk[signals], np.float32)
-            else:
-                yield _with_text(chunk, names, signals, layout.decimal)
+            yield chunk if chunk[0].dtype.kind in "fiu" else chunk[~chunk[0].isin(_TOTALS)]
+
+
+def _samples(
+    chunk: "pd.DataFrame", names: list[str], signals: list[int], decimal: str
+) -> tuple["pd.DataFrame", np.ndarray]:
+    """The rows that are samples, as the table's cells and as `(n, n_signals)` float32."""
+    if not all(chunk[index].dtype.kind in "fiu" for index in signals):
+        return _with_text(chunk, names, signals, decimal)
+    chunk = chunk[~_is_interjection(chunk, signals)]
+    return chunk, np.ascontiguousarray(chunk[signals], np.float32)
 
 
 def _is_interjection(chunk: "pd.DataFrame", signals: list[int]) -> "pd.Series":
@@ -265,40 +281,3 @@ def _with_text(
             "Write plain numbers, and leave a missing one empty."
         )
     return chunk[is_sample], np.ascontiguousarray(numbers[is_sample][signals], np.float32)
-
-
-def _runs(chunks: list["pd.Series"]) -> list[_Run]:
-    """The spans in which a column keeps one value, other than a blank."""
-    names, parts = {"": 0}, []
-    for chunk in chunks:
-        spelled = [_code_name(cell) for cell in chunk.cat.categories]
-        known = [names.setdefault(name, len(names)) for name in spelled]
-        parts.append(np.array([*known, 0], np.int32)[chunk.cat.codes])  # an empty cell is -1
-    codes = np.concatenate(parts)
-    starts = np.flatnonzero(np.diff(codes, prepend=-1)).tolist()
-    spelled = list(names)
-    return [
-        (start, stop, spelled[codes[start]])
-        for start, stop in zip(starts, [*starts[1:], len(codes)], strict=True)
-        if codes[start]
-    ]
-
-
-def _marker_events(runs: list[_Run], column: str, source: RawSignal, sfreq: float) -> list[Event]:
-    """Zero is no event, except in a column of lasting states such as eyes open and closed."""
-    lengths = [stop - start for start, stop, name in runs if name != "0"]
-    lasts = not lengths or np.median(lengths) >= _SHORTEST_STATE_SECONDS * sfreq
-    keeps_zero = lasts and not is_trigger(column)
-    return [
-        source.held_event(start, stop, sfreq, name)
-        for start, stop, name in runs
-        if name != "0" or keeps_zero
-    ]
-
-
-def _code_name(cell: object) -> str:
-    """`1.0` is the code `1`, and a missing value is no code."""
-    text = str(cell).strip()
-    if (value := number(text)) is not None:
-        return f"{value + 0:.15g}"
-    return "" if tables.is_missing(text) else text

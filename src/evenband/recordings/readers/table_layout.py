@@ -13,6 +13,7 @@ from evenband.recordings.units import microvolts_per
 _STATED_RATE = re.compile(r"sampl\w*[\s_]*(?:rate|freq\w*)\W*(?:hz\W*)?(\d+(?:\.\d+)?)", re.I)
 _SPELLED_NUMBER = re.compile(r"[-(]?\d[\d.,\s]*[-)]?")  # `(5)` or `1,234.5`: refused when read
 _STATED_CHANNELS = re.compile(r"number of channels\W*(\d+)", re.I)
+_MOST_CODES = 16
 _ABOUT_PEOPLE_OR_EVENTS = re.compile(
     r"sub(?!m)|partic|patient|file|onset|start|duration|id$|age$|name$", re.I
 )
@@ -43,6 +44,8 @@ def holds_signal(text: str) -> bool:
     if layout is None:  # no numbers: a recording only if it was cut off after its header
         return text.count("\n") <= 1 and _names_sites(re.split(r"[\t,;]", text))
     header, n_rows = layout.header, len(layout.rows)
+    if not any(map(looks_like_eeg, header or [])) and _holds_only_codes(layout):
+        return False
     if header is None:
         return n_rows >= 10
     if about := [i for i, name in enumerate(header) if _ABOUT_PEOPLE_OR_EVENTS.match(name)]:
@@ -52,6 +55,22 @@ def holds_signal(text: str) -> bool:
     if {"x", "y", "z"} <= {name.lower() for name in header} and not _names_sites(header):
         return False
     return any(map(looks_like_eeg, header)) or n_rows >= 20
+
+
+def _holds_only_codes(layout: Layout) -> bool:
+    """Whether, beside times that rise, there are just a few codes: a hypnogram, or events."""
+    has_codes = False
+    for index in range(max(map(len, layout.rows))):
+        cells = layout.column(index)
+        values = [value for value in map(number, cells) if value is not None]
+        is_whole = all(value % 1 == 0 for value in values)
+        if len(set(cells)) <= min(_MOST_CODES, len(cells) / 2) and (
+            is_whole or len(set(cells)) == 1
+        ):
+            has_codes |= len(set(cells)) > 1 or len(layout.rows[0]) == 1
+        elif values != sorted(values):
+            return False
+    return has_codes
 
 
 def _names_sites(header: list[str]) -> bool:
@@ -108,8 +127,10 @@ def find_layout(text: str) -> Layout | None:
 
 
 def _is_lost(row: tables.Row) -> bool:
-    """Whether `row` has a time or a counter, and then no words: a sample without its values."""
-    return row[0][:1].isdigit() and all(map(_is_value, row[1:])) and not _counts_columns(row)
+    """Whether `row` has a time or a counter, and then no values: a lost sample, or a marker."""
+    n_words = sum(not _is_value(cell) for cell in row[1:])
+    is_marker = n_words == 1 and sum(map(bool, row)) == 2 < len(row)
+    return row[0][:1].isdigit() and (is_marker or not n_words) and not _counts_columns(row)
 
 
 def _counts_columns(row: tables.Row) -> bool:
