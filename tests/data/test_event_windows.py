@@ -180,3 +180,11 @@ def test_classes_win_over_an_event_that_looks_missing(windows, tmp_path):
     (tmp_path / "e.csv").write_text("onset,type,cue\n2,go,left\n10,go,none\n20,go,n/a\n")
     cut = windows([], events="e.csv", marker="cue", classes=["left", "none"])
     assert by_class(cut) == {"left": [2], "none": [10]}
+
+
+def test_a_word_in_another_case_is_one_event_and_a_code_is_not(windows, capsys):
+    events = [(5 * n, None, name) for n, name in enumerate(["spike", "Spike", "spike", "a", "A"])]
+    assert windows(events).y.tolist() == ["spike"] * 3 + ["a", "A"]
+    assert "A, a are kept apart" in capsys.readouterr().err
+    assert windows(events, classes=["spike", "a"]).y.tolist() == ["spike"] * 3 + ["a"]
+    assert windows(events, classes=["spike", "Spike"]).y.tolist() == ["spike", "Spike", "spike"]

@@ -136,7 +136,8 @@ def _is_contested(
 
 def _bouts(spans: np.ndarray, names: np.ndarray, is_instant: np.ndarray) -> np.ndarray:
     """For each event, the first of the run of its class that it continues, as scored epochs do."""
-    bout_of, latest = np.arange(len(spans)), {}
+    bout_of = np.arange(len(spans))
+    latest: dict[str, tuple[int, float]] = {}
     for at in np.flatnonzero(~is_instant).tolist():
         start, stop = spans[at]
         bout, end = latest.get(names[at], (at, -np.inf))

@@ -75,14 +75,23 @@ def spelling_notes(subjects: Iterable[str | None]) -> list[str]:
     return notes
 
 
+def _is_word(event: str) -> bool:
+    """Codes come from a program, so `a` beside `A` is another event and not a slip of the hand."""
+    return sum(map(str.isalpha, event.rpartition("/")[2])) >= 3
+
+
+def event_key(event: str) -> str:
+    return label_key(event) if _is_word(event) else event
+
+
 def class_of(labels: Iterable[str], task: Task) -> dict[str, str]:
     """The class of each of the raw `labels` that has one."""
     if task.classes is None:
-        return one_spelling(labels, str if task.uses_events else label_key)
+        return one_spelling(labels, event_key if task.uses_events else label_key)
     labels = set(labels)
     classes = {label: task.classes[label] for label in labels & task.classes.keys()}
-    # Markers come from a program, so `a` beside `A` is another event and not a slip of the hand.
-    keys = task.classes.keys() - labels if task.uses_events else task.classes.keys()
+    taken = {label for label in labels if task.uses_events and not _is_word(label)}
+    keys = task.classes.keys() - taken
     candidates = grouped(keys, label_key)
     for label in labels - classes.keys():
         # As in BrainVision's `Stimulus/S  1`, and in `Wake|0` of the sleep archives.

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evenband.data.event_windows import HALF_A_SAMPLE, durations_of
+from evenband.data.names import grouped, label_key
 from evenband.data.task import SHORTEST_WINDOW_SECONDS, Task
 from evenband.recordings.recording import SFREQ, Event, Recording
 from evenband.text import counted, listed
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _SHORTEST_STATE_SECONDS = 10.0  # a shorter event is a trial, whose start is what matters
 _SHORTEST_TRIAL_SECONDS = 0.5  # a shorter one is a cue, unless the next follows at once
 _RESPONSE_SECONDS = 1.0  # that an evoked response takes, however fast the stimuli come
+_MOST_LINES = 4
 _ABOUT_EVENTS = re.compile(r"(?!events come from).*\bevents?\b|no annotation file")
 
 
@@ -27,7 +29,8 @@ def fitted_to_events(corpus: "Corpus") -> tuple[Task, list[str]]:
     is_chosen = "window" in task.model_fields_set
     if not corpus.event_classes or (is_chosen and task.stride is not None):
         return task, notes
-    recordings = map(corpus.describe, np.flatnonzero(~corpus.files["copy"] & _has_events(corpus)))
+    rows = np.flatnonzero(~corpus.files["copy"] & _has_events(corpus))
+    recordings = map(corpus.describe, rows.tolist())
     measured = [_measure(corpus.class_events(recording), recording) for recording in recordings]
     if not measured:
         return task, notes
@@ -63,6 +66,12 @@ def _losses(corpus: "Corpus") -> list[str]:
     if noted:
         more = f" `evenband inspect` has {len(noted) - 1:,} more on events." * (len(noted) > 1)
         lines.append(f"{noted[0][0]}: {noted[0][1]}.{more}")
+    for spellings in grouped(corpus.event_counts, label_key).values():
+        classes = {corpus.event_classes.get(name) for name in spellings}
+        if len(spellings) > 1 and classes != {None}:
+            verdict = "count as one class" if len(classes) == 1 else "are kept apart"
+            lines.append(f"The events {listed(spellings)} {verdict}; `classes` can say otherwise.")
+    lines = lines[:_MOST_LINES]
     asked = corpus.task.read_options.is_class
     if any(asked(raw) and "bad" in raw.lower() for raw in corpus.task.classes or ()) and (
         not any(map(asked, corpus.event_counts)) and files["notes"].str.contains("marked bad").any()

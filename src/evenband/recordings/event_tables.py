@@ -11,7 +11,14 @@ import numpy as np
 from evenband.errors import EvenbandError
 from evenband.recordings import hypnograms, tables
 from evenband.recordings.damage import is_occurrence
-from evenband.recordings.event_times import Timebase, lengths, moments
+from evenband.recordings.event_times import (
+    Timebase,
+    cannot_be_seconds,
+    check_seconds,
+    lengths,
+    moments,
+)
+from evenband.recordings.hypnograms import STAGE_HEADERS
 from evenband.recordings.options import ReadOptions
 from evenband.recordings.recording import Event
 from evenband.recordings.source import event_name, number
@@ -23,14 +30,13 @@ if TYPE_CHECKING:
 # Headers, in any case and spacing and less a unit, from the most telling to the least.
 _ONSETS = (
     *("onset", "recording onset", "onset time", "start", "start time", "begin", "begin time"),
-    *("time", "timestamp", "date time", "elapsed time", "clock time", "from", "seconds"),
+    *("time", "timestamp", "date time", "elapsed time", "clock time", "seconds"),
 )
 _SAMPLES = ("sample", "samples", "sample index", "sample number", "latency")
 _DURATIONS = ("duration", "dur", "length")
-_ENDS = ("end", "stop", "end time", "stop time", "offset", "offset time", "to")
-_STAGES = ("stage", "sleep stage", "stages", "hypnogram")
+_ENDS = ("end", "stop", "end time", "stop time", "offset", "offset time")
 _NAMES = (
-    *("trial_type", "value", "description", "label", "event", "name", "type", *_STAGES),
+    *("trial_type", "value", "description", "label", "event", "name", "type", *STAGE_HEADERS),
     *("annotation", "event type", "event name", "condition", "class", "marker", "trigger"),
     *("code", "event code", "event id", "stimulus", "text"),
 )
@@ -133,7 +139,7 @@ def read_event_table(
 
 def _find(headers: list[str], wanted: tuple[str, ...]) -> _Column | None:
     """The column called one of `wanted`, as in `Onset`, `onset_ms` or `Seizure start (s)`."""
-    bare = {}
+    bare: dict[str, _Column] = {}
     for header in headers:
         name, unit = header, None
         if split := _WITH_UNIT.fullmatch(header):
@@ -156,7 +162,7 @@ def _is_header(row: tables.Row) -> bool:
     is_title = any(number(cell) is not None or re.search(r"\d:\d\d", cell) for cell in cells)
     if not cells or is_title:
         return False
-    is_staged = len(cells) > 1 and tables.find_column(cells, *_STAGES)
+    is_staged = len(cells) > 1 and tables.find_column(cells, *STAGE_HEADERS)
     return bool(is_staged or _find(cells, (*_ONSETS, *_SAMPLES)))
 
 
@@ -176,7 +182,7 @@ def _own_rows(parsed: _Parsed, base: Timebase, template: str) -> "pd.DataFrame":
     if column is None and (person := tables.find_column(table, *_PEOPLE)):
         column = person if table[person].nunique() > 1 else None
     if column is None:
-        if "/" in template or parsed.file.parent == base.path.parent:
+        if parsed.file.parent == (base.path.parent / template).parent:
             return table
         base.note(f"{name} is in a folder above and has no `file` column, so it gives no events")
         return table.iloc[:0]
@@ -209,7 +215,7 @@ def _names(table: "pd.DataFrame", marker: str | None, options: ReadOptions) -> l
             name if is_occurrence(Event(0, 0, own)) or (name and options.is_class(name)) else own
             for own, name in zip(names, chosen, strict=True)
         ]
-    return [event_name(name) for name in names]
+    return [tables.code_name(name) for name in names]
 
 
 def _times(
@@ -219,12 +225,12 @@ def _times(
     headers = list(table.columns)
     onset, sample = _find(headers, _ONSETS), _find(headers, _SAMPLES)
     duration, end = _find(headers, _DURATIONS), _find(headers, _ENDS)
-    is_staged = tables.find_column(headers, *_STAGES) is not None
+    is_staged = tables.find_column([tables.find_column(headers, *_NAMES) or ""], *STAGE_HEADERS)
     ends = np.full(len(table), np.nan)
     if onset is not None:
         cells = table[onset.header].tolist()
-        if end is not None and duration is not None and end.header.lower().startswith("offset"):
-            end = None  # beside a duration, it is some other offset
+        if duration and not table[duration.header].map(tables.is_missing).any():
+            end = None
         stops = table[end.header].tolist() if end else []
         if (end and (end.unit or onset.unit) == onset.unit) and any(":" in cell for cell in cells):
             # Read together, so that both are times of day or both count from the start.
@@ -236,6 +242,7 @@ def _times(
         if sample is not None and sample.header.lower().startswith("sample"):
             onsets = _refined(onsets, table[sample.header].tolist(), base, file)
         unit = onset.unit
+        check_seconds(onsets, base, file)
     elif sample is not None:
         unit = sample.unit or "samples"
         onsets = moments(table[sample.header].tolist(), unit, base, file)
@@ -255,7 +262,7 @@ def _times(
     if duration is not None:
         unit = duration.unit or (unit if unit in ("ms", "us", "samples") else None)
         stated = lengths(table[duration.header].tolist(), unit, base, file)
-        if unit is None and _cannot_be_seconds(onsets, stated, base.length):
+        if unit is None and cannot_be_seconds(onsets, stated, base.length):
             base.note(
                 f"the events in {file} last about {np.nanmedian(stated[stated > 0]):g}, which "
                 "cannot be seconds, so their durations are ignored; head that column `duration_ms` "
@@ -299,20 +306,6 @@ def _refined(onsets: np.ndarray, cells: list[str], base: Timebase, file: str) ->
     return onsets
 
 
-def _cannot_be_seconds(onsets: np.ndarray, durations: np.ndarray, length: float) -> bool:
-    """Whether events outlast the recording many times, or pile up and run over its end."""
-    lasting = (durations > 0) & (onsets <= length)
-    if not lasting.any():
-        return False
-    onsets, durations = onsets[lasting], durations[lasting]
-    starts = np.unique(onsets)
-    n_covered = starts.searchsorted(onsets + durations) - starts.searchsorted(onsets, "right")
-    piles_up = np.median(n_covered) >= min(3, max(1, len(starts) // 3)) and len(starts) > 2
-    n_overrunning = len(np.unique(onsets[onsets + durations > length + 1]))
-    usual = np.median(durations)
-    return bool(usual > 10 * length or (usual >= 20 and piles_up and n_overrunning > 1))
-
-
 def _by_epoch(table: "pd.DataFrame", stages: list[str], file: str) -> list[str]:
     """A stage for each epoch, of which a numbered table may skip some."""
     column = tables.find_column(table, "epoch", "epoch number", "epoch no", "epoch index")
@@ -320,6 +313,8 @@ def _by_epoch(table: "pd.DataFrame", stages: list[str], file: str) -> list[str]:
         return stages
     numbered = {}
     for cell, stage in zip(table[column].tolist(), stages, strict=True):
+        if cell == "-":  # a row of units
+            continue
         epoch = number(cell)
         if epoch is None or epoch % 1 or not 0 <= epoch < 1e7 or epoch in numbered:
             raise EvenbandError(f"{file} has an epoch {cell!r}. Give each a number of its own.")

@@ -1,6 +1,7 @@
 """Times as event files write them, turned into seconds from a recording's first sample."""
 
 import re
+import unicodedata
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,9 +16,9 @@ from evenband.recordings.readers.signal_table import first_timestamp
 from evenband.recordings.readers.through_mne import first_sample_of_fif
 from evenband.recordings.source import RawSignal, number
 
-SECONDS_PER = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0, "h": 3600.0}
+_SECONDS_PER = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "min": 60.0, "h": 3600.0}
 _DAY = 86400
-_UNIX_SECONDS = (1e9, 2.5e9)  # 2001 to 2049
+_SPREADSHEET_DAYS_TO_1970 = 25569
 _CLOCK = re.compile(
     r"(?:(?P<date>.*\d.*?)[ T]+)??(?P<first>\d+)(?::|\.(?=\d\d\.))(?P<second>\d\d)"
     r"(?:(?::|(?<=\.\d\d)\.)(?P<third>\d\d))?(?P<fraction>[.,]\d+)?"
@@ -102,14 +103,41 @@ def moments(cells: list[str], unit: str | None, base: Timebase, file: str) -> np
     if unit == "samples":
         return base.at_samples(values)
     values = values * _scale(unit)
-    for ticks in (1, 1e3):
-        if np.any((values > _UNIX_SECONDS[0] * ticks) & (values < _UNIX_SECONDS[1] * ticks)):
-            return values if base.start is None else (values / ticks - base.start).round(6)
-    return values
+    if base.n_within(values) or not len(values) or (base.start or 0) < _DAY:
+        return values
+    # They may be dates: seconds or milliseconds since 1970, or a spreadsheet's days since 1900.
+    dates = (values, values / 1e3, ((values - _SPREADSHEET_DAYS_TO_1970) * _DAY).round(3))
+    return max(
+        [values, *((date - (base.start or 0)).round(6) for date in dates)], key=base.n_within
+    )
+
+
+def cannot_be_seconds(onsets: np.ndarray, durations: np.ndarray, length: float) -> bool:
+    """Whether events outlast the recording many times, or pile up and run over its end."""
+    lasting = (durations > 0) & (onsets <= length)
+    if not lasting.any():
+        return False
+    onsets, durations = onsets[lasting], durations[lasting]
+    starts = np.unique(onsets)
+    n_covered = starts.searchsorted(onsets + durations) - starts.searchsorted(onsets, "right")
+    piles_up = np.median(n_covered) >= min(3, max(1, len(starts) // 3)) and len(starts) > 2
+    n_overrunning = len(np.unique(onsets[onsets + durations > length + 1]))
+    usual = np.median(durations)
+    return bool(usual > 10 * length or (usual >= 20 and piles_up and n_overrunning > 1))
+
+
+def check_seconds(onsets: np.ndarray, base: Timebase, file: str) -> None:
+    """Of onsets in samples or milliseconds, the first few would pass for seconds."""
+    known = onsets[~np.isnan(onsets)]
+    if 0 < base.n_within(known) <= len(known) / 2 and known.max() > 50 * base.length:
+        raise EvenbandError(
+            f"{file} has onsets up to {known.max():,.0f}, and the recording lasts "
+            f"{base.length:,.0f} s. If they are no seconds, head them `onset_ms` or `onset_samples`."
+        )
 
 
 def _scale(unit: str | None) -> float:
-    return SECONDS_PER.get(unit or "s", 1.0)
+    return _SECONDS_PER.get(unit or "s", 1.0)
 
 
 def _has_clocks(cells: list[str]) -> bool:
@@ -117,6 +145,7 @@ def _has_clocks(cells: list[str]) -> bool:
 
 
 def _numbers(cells: list[str], file: str) -> np.ndarray:
+    cells = [unicodedata.normalize("NFKC", cell) for cell in cells]
     for cell in cells:
         if "," in cell or (number(cell) is None and not tables.is_missing(cell)):
             raise EvenbandError(f"{file} gives {cell!r} as a time. Write plain seconds.")

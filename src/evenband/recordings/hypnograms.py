@@ -11,12 +11,13 @@ from evenband.recordings.event_times import Timebase
 from evenband.recordings.recording import Event
 from evenband.recordings.source import event_name, number
 
+STAGE_HEADERS = ("stage", "sleep stage", "stages", "hypnogram")
 _EPOCH_SECONDS = 30
 _OTHER_EPOCH_SECONDS = (20, 15, 10, 5, 4, 2, 1)
 _MOST_STAGES = 16
 _STAGE = re.compile(
     r"(?:sleep[ _-]?)?(?:stage[ _-]?)?"
-    r"(?:[ns]?-?\d(?:\.0+)?|w(?:ake)?|awake|r|n?rem ?\d?|mt?|\?|n/?a|nan)",
+    r"(?:[ns]?-?\d|w(?:ake)?|awake|r|n?rem ?\d?|mt?|\?|n/?a|nan)",
     re.I,
 )
 
@@ -24,7 +25,7 @@ _STAGE = re.compile(
 def stages_by_line(rows: list[tables.Row], base: Timebase) -> list[str] | None:
     """The stages of a file that has one on each line and nothing else, or None for any other."""
     cells = [[cell for cell in row if cell] for row in rows]
-    lines = [" ".join(row) for row in cells]
+    lines = [tables.code_name(" ".join(row)) for row in cells]
     counts = Counter(lines)
     scored = [
         at
@@ -35,7 +36,10 @@ def stages_by_line(rows: list[tables.Row], base: Timebase) -> list[str] | None:
     ]
     if len(scored) <= (len(lines) - counts[""]) / 2:
         return None
-    body = [line for line in lines[scored[0] : scored[-1] + 1] if not line.startswith(("#", "%"))]
+    # Below a header every line is an epoch, even one that reads like no stage.
+    headers = [at for at in range(scored[0]) if tables.find_column([lines[at]], *STAGE_HEADERS)]
+    first = headers[-1] + 1 if headers else scored[0]
+    body = [line for line in lines[first : scored[-1] + 1] if not line.startswith(("#", "%"))]
     if len(set(body)) > _MOST_STAGES:
         return None
     # An empty line is an unscored epoch only if the night would be too short without it.
@@ -47,7 +51,7 @@ def stage_events(stages: list[str], base: Timebase, file: str) -> list[Event]:
     """An event for each epoch, from the recording's start. An empty stage is unscored."""
     seconds = _epoch_seconds(len(stages), base, file)
     return [
-        Event(float(index * seconds), float(seconds), event_name(stage))
+        Event(float(index * seconds), float(seconds), stage)
         for index, stage in enumerate(stages)
         if stage
     ]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evenband.errors import EvenbandError
-from evenband.recordings.source import number
+from evenband.recordings.source import event_name, number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,6 +94,13 @@ def find_column(names: Iterable[str], *wanted: str) -> str | None:
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
+
+
+def code_name(cell: str) -> str:
+    """A cell as an event's name. NumPy saves the code `2` as `2.000e+00`."""
+    value = number(cell)
+    is_respelled = value is not None and re.search(r"[eE][-+]|[^\x00-\x7f]", cell)
+    return f"{value:.15g}" if is_respelled else event_name(cell)
 
 
 def marker_index(names: list[str], marker: str) -> int:
