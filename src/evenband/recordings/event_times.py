@@ -132,7 +132,7 @@ def check_seconds(onsets: np.ndarray, base: Timebase, file: str) -> None:
     if 0 < base.n_within(known) <= len(known) / 2 and known.max() > 50 * base.length:
         raise EvenbandError(
             f"{file} has onsets up to {known.max():,.0f}, and the recording lasts "
-            f"{base.length:,.0f} s. If they are no seconds, head them `onset_ms` or `onset_samples`."
+            f"{base.length:,.0f} s. If not seconds, head them `onset_ms` or `onset_samples`."
         )
 
 
