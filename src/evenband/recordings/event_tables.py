@@ -215,7 +215,8 @@ def _names(table: "pd.DataFrame", marker: str | None, options: ReadOptions) -> l
             name if is_occurrence(Event(0, 0, own)) or (name and options.is_class(name)) else own
             for own, name in zip(names, chosen, strict=True)
         ]
-    return [tables.code_name(name) for name in names]
+    spelled = {name: tables.code_name(name) for name in set(names)}
+    return [spelled[name] for name in names]
 
 
 def _times(

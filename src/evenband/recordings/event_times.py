@@ -141,10 +141,13 @@ def _scale(unit: str | None) -> float:
 
 
 def _has_clocks(cells: list[str]) -> bool:
-    return any(map(_CLOCK.fullmatch, cells))
+    return any(_CLOCK.fullmatch(cell) for cell in cells if ":" in cell or cell.count(".") > 1)
 
 
 def _numbers(cells: list[str], file: str) -> np.ndarray:
+    with suppress(ValueError):  # plain numbers, as most are
+        values = np.array(cells, float)
+        return np.where(np.isfinite(values), values, np.nan)
     cells = [unicodedata.normalize("NFKC", cell) for cell in cells]
     for cell in cells:
         if "," in cell or (number(cell) is None and not tables.is_missing(cell)):

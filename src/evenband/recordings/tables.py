@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -84,12 +85,13 @@ def as_table(
 
 def find_column(names: Iterable[str], *wanted: str) -> str | None:
     """The first of `wanted` that is among `names`, whatever its case, spaces and underscores."""
+    by_key = {_column_key(name): name for name in reversed(list(names))}
+    return next((by_key[key] for key in map(_column_key, wanted) if key in by_key), None)
 
-    def key(name: str) -> str:
-        return re.sub(r"[\s_-]+", "", name).casefold()
 
-    by_key = {key(name): name for name in reversed(list(names))}
-    return next((by_key[key(name)] for name in wanted if key(name) in by_key), None)
+@lru_cache(maxsize=4096)
+def _column_key(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name).casefold()
 
 
 def is_missing(cell: str) -> bool:
