@@ -29,7 +29,8 @@ def file_recordings(paths: list[str], task: Task, table: pd.DataFrame | None) ->
     not_in_table = []
     if table is not None and task.table is not None:
         try:
-            not_in_table = LabelTable(table, task.table.name, column).complete(files)
+            rows = LabelTable(table, task.table.name, column, task.classes or ())
+            not_in_table = rows.complete(files)
         except EvenbandError:
             # This table is taken without being asked for, so it stops only a task that uses it.
             if column is not None or task.table.name != BIDS_TABLE:
@@ -58,17 +59,30 @@ def one_spelling(names: Iterable[str], key: Callable[[str], str]) -> dict[str, s
     return {name: max(group, key=counts.__getitem__) for group in groups for name in group}
 
 
+def _is_word(event: str) -> bool:
+    """Codes come from a program, so `a` beside `A` is another event and not a slip of the hand."""
+    return sum(map(str.isalpha, event.rpartition("/")[2])) >= 3
+
+
+def event_key(event: str) -> str:
+    return label_key(event) if _is_word(event) else event
+
+
 def class_of(labels: Iterable[str], task: Task) -> dict[str, str]:
     """The class of each of the raw `labels` that has one."""
     if task.classes is None:
-        return one_spelling(labels, str if task.uses_events else label_key)
+        return one_spelling(labels, event_key if task.uses_events else label_key)
     labels = set(labels)
     classes = {label: task.classes[label] for label in labels & task.classes.keys()}
-    # Markers come from a program, so `a` beside `A` is another event and not a slip of the hand.
-    keys = task.classes.keys() - labels if task.uses_events else task.classes.keys()
+    taken = {label for label in labels if task.uses_events and not _is_word(label)}
+    keys = task.classes.keys() - taken
     candidates = grouped(keys, label_key)
     for label in labels - classes.keys():
-        spellings = [label, label.rpartition("/")[2]] if task.uses_events else [label]
+        # As in BrainVision's `Stimulus/S  1`, and in `Wake|0` of the sleep archives.
+        parts = [label.rpartition("/")[2], *label.split("|")[:2]]
+        if label.isdecimal():  # MNE adds BioSemi's eight unused lines to each code
+            parts.append(str(int(label) + 0xFF00))
+        spellings = [label, *parts] if task.uses_events else [label]
         fitting = [key for text in spellings for key in candidates.get(label_key(text), [])]
         if len({task.classes[key] for key in fitting}) > 1:
             raise EvenbandError(
