@@ -1,6 +1,8 @@
+import json
+
 import numpy as np
 import pytest
-from recordings.writers import EVENTS, PLAIN, Signal, largest_error, onsets, read, write_edf
+from recordings.writers import EVENTS, PLAIN, Signal, largest_error, onsets, read, spans, write_edf
 
 import evenband
 from evenband import EvenbandError
@@ -85,3 +87,74 @@ def test_intracranial_recordings_are_not_taken_for_scalp_eeg(tmp_path):
     beside(path, "channels.tsv", "name type", "C3 SEEG")
     with pytest.raises(EvenbandError, match="SEEG"):
         read(path)
+
+
+@pytest.mark.parametrize(
+    ("own", "listed", "kept", "is_noted"),
+    [
+        (["EEG FP1-REF", "EEG T3-REF", "EEG PZ-REF"], ["T7", "Pz", "Fp1"], ["Fp1", "Pz"], False),
+        (["EEG 001", "EEG 002", "EEG 003"], ["E3", "E1", "E2"], ["EEG 001", "EEG 002"], False),
+        (["Ch1", "Ch2", "Ch3"], ["Fp1", "C3", "Pz"], ["C3", "Pz"], False),
+        (["Fp1", "C3", "Pz"], ["1", "2", "3"], ["C3", "Pz"], False),
+        (["Fp1", "C3", "Pz"], ["O1", "O2", "Oz"], ["Fp1", "C3", "Pz"], True),
+        (["Fp1", "C3", "Pz"], ["Fp2", "C3", "Pz"], ["Fp1", "C3", "Pz"], True),
+        (["Ch1", "C3", "Pz"], ["Oz", "Pz", "C3"], ["Ch1", "C3", "Pz"], True),
+        (["B1", "B2", "B3", "C3"], ["C3", "Fz", "Cz", "Pz"], ["Fz", "Cz", "Pz"], False),
+    ],
+)
+def test_a_row_describes_its_own_electrode(path, own, listed, kept, is_noted):
+    write_edf(path, Signal(names=own))
+    beside(
+        path, "channels.tsv", "name status", f"{listed[0]} bad", *(f"{n} n/a" for n in listed[1:])
+    )
+    recording, _ = read(path)
+    assert (recording.ch_names, bool(recording.notes)) == (kept, is_noted)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "rows"),
+    [
+        ("channels.tsv", []),
+        ("channels.tsv", ["name type units"]),
+        ("channels.tsv", ["type units", "EOG uV"]),
+        ("channels.tsv", ["name type", *["n/a n/a"] * 3]),
+        ("channels.tsv", ["name type", "Fp1 MISC", "C3 MISC", "Pz MISC"]),
+        ("eeg.json", []),
+        ("eeg.json", ["[1]"]),
+    ],
+)
+def test_a_useless_sidecar_gives_way_to_the_header(path, suffix, rows):
+    beside(path, suffix, *rows)
+    recording, _ = read(path)
+    assert recording.ch_names == ["Fp1", "C3", "Pz"]
+    assert [f"{STEM}_{suffix}" in note for note in recording.notes] == [True]
+
+
+@pytest.mark.parametrize("seconds", [5, 4.996])
+def test_an_epoched_recording_is_cut_at_its_epochs(path, seconds):
+    beside(path, "eeg.json", json.dumps({"RecordingType": "epoched", "EpochLength": seconds}))
+    assert spans(read(path)[0]) == [(0, 5), (5, 10), (10, 15), (15, 20)]
+    beside(path, "eeg.json", json.dumps({"RecordingType": "epoched", "EpochLength": "n/a"}))
+    with pytest.raises(EvenbandError, match="EpochLength"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("rate", "seconds", "n_notes"), [(500, 10, 2), (250.01, 19.996, 0), ("n/a", "n/a", 0)]
+)
+def test_the_header_wins_over_a_sidecar_that_contradicts_it(path, rate, seconds, n_notes):
+    beside(path, "eeg.json", json.dumps({"SamplingFrequency": rate, "RecordingDuration": seconds}))
+    recording, _ = read(path)
+    assert (recording.native_sfreq, len(recording.notes)) == (250, n_notes)
+
+
+def test_electrodes_are_inherited_and_the_nearest_win(path, tmp_path):
+    write_edf(path, Signal(names=("EEG 001", "EEG 002", "EEG 003")))
+    system = '{"EEGCoordinateSystem": "CapTrak", "EEGCoordinateUnits": "n/a"}'
+    (tmp_path / "space-CapTrak_coordsystem.json").write_text(system)
+    table = "name\tx\ty\tz\nE1\t{0}\t0\t0\nE2\t0\t{0}\t0\nE3\tn/a\tn/a\tn/a\n"
+    (tmp_path / "space-CapTrak_electrodes.tsv").write_text(table.format(9))
+    (tmp_path / "sub-02_space-CapTrak_electrodes.tsv").write_text(table.format(7))
+    assert read(path)[0].positions == [(0.09, 0, 0), (0, 0.09, 0), None]
+    (tmp_path / "sub-01/sub-01_space-CapTrak_electrodes.tsv").write_text(table.format(8))
+    assert read(path)[0].positions[0] == (0.08, 0, 0)

@@ -112,3 +112,35 @@ def test_an_array_of_epochs_is_treated_like_a_recording():
     X[1, 2, 7] = np.nan
     with pytest.raises(EvenbandError, match="epoch 1, channel Pz"):
         preprocess_array(X, SFREQ, NAMES, ReadOptions())
+
+
+@pytest.mark.parametrize("spelling", ["EEG {:03}", "EEG {}", "E{}", "{}", "Ch{}"])
+def test_a_net_has_the_montages_names_however_its_numbers_are_spelled(spelling):
+    names = [spelling.format(number) for number in (1, 2, 3, 129)]
+    raw = Signal(names=names).raw()
+    assert read(raw, montage="GSN-HydroCel-129")[0].ch_names == ["E1", "E2", "E3", "Cz"]
+    assert read(raw, montage="GSN-HydroCel-129", pick=["E2", "Cz"])[0].ch_names == ["E2", "Cz"]
+    assert read(raw, montage="GSN-HydroCel-129", pick=names[:2])[0].ch_names == names[:2]
+
+
+def test_numbers_from_zero_are_not_placed_as_their_neighbours():
+    recording, _ = read(Signal(names=("Ch0", "Ch1", "Ch2")).raw(), montage="GSN-HydroCel-32")
+    assert recording.positions == [None] * 3
+
+
+def test_banks_are_the_sites_of_their_own_cap_and_of_no_other():
+    def cap(banks, montage):
+        names = [f"{bank}{number}" for bank in banks for number in range(1, 33)]
+        recording, _ = read(Signal(names=names, seconds=16).raw(), montage=montage)
+        return dict(
+            zip(names, zip(recording.ch_names, recording.positions, strict=True), strict=True)
+        )
+
+    wired = {"A1": "Fp1", "A2": "AF7", "A32": "CPz", "B1": "Fpz", "B16": "Cz", "B32": "O2"}
+    found, places = cap("AB", "biosemi64"), montage_positions("biosemi64")
+    assert all(found[wire] == (site, pytest.approx(places[site])) for wire, site in wired.items())
+    assert cap("A", "biosemi32")["A32"][0] == "Cz"
+    assert cap("ABCD", "biosemi128")["C3"] == ("C3 (cap)", montage_positions("biosemi128")["C3"])
+    for montage in ("biosemi64", "standard_1020"):
+        assert {position for _, position in cap("ABCD", montage).values()} == {None}
+    assert read(PLAIN.raw(), montage="biosemi128")[0].positions[1] == standard_position("C3")

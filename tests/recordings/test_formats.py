@@ -32,7 +32,7 @@ from evenband import EvenbandError
 from evenband.recordings import source
 from evenband.recordings.formats import companions, is_recording
 
-BINARY = [name for name in WRITERS if not name.endswith(("sv", ".xlsx"))]
+BINARY = [name for name in WRITERS if not name.endswith(("sv", ".xlsx", ".xdf", ".mat"))]
 
 
 @pytest.mark.parametrize("spell", [str.lower, str.upper])

@@ -11,6 +11,7 @@ import mne
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.io import savemat
 
 from evenband.recordings.options import ReadOptions
 from evenband.recordings.preprocess import preprocess
@@ -219,6 +220,57 @@ def write_table(path, signal=PLAIN):
     return path
 
 
+def xdf_stream(number, kind, values, stamps, sfreq=0, name=None, labels=(), offset=0.0):
+    """The chunks of a stream whose own clock is `offset` seconds behind the recorder's."""
+
+    def chunk(tag, content):
+        return struct.pack("<BIHI", 4, len(content) + 6, tag, number) + content
+
+    def packed(row):
+        if is_text:
+            return struct.pack("<BB", 1, len(row.encode())) + row.encode()
+        return np.asarray(row, "<f4").tobytes()
+
+    is_text = isinstance(values[0], str)
+    channels = "".join(
+        f"<channel><label>{n}</label><unit>microvolts</unit></channel>" for n in labels
+    )
+    fields = {
+        **{"name": name or kind, "type": kind, "nominal_srate": sfreq},
+        "channel_count": np.size(values[0]),
+        "channel_format": "string" if is_text else "float32",
+        "desc": f"<channels>{channels}</channels>",
+    }
+    header = "".join(f"<{tag}>{text}</{tag}>" for tag, text in fields.items())
+    chunks = chunk(2, f"<info>{header}</info>".encode())
+    for at in np.arange(stamps[0], stamps[-1] + 10, 5):
+        chunks += chunk(4, struct.pack("<dd", at - offset, offset))
+    rows = [
+        struct.pack("<Bd", 8, at - offset) + packed(row)
+        for at, row in zip(stamps, values, strict=True)
+    ]
+    for first in range(0, len(rows), 100):
+        some = rows[first : first + 100]
+        chunks += chunk(3, struct.pack("<BI", 4, len(some)) + b"".join(some))
+    return chunks
+
+
+def write_xdf(path, signal=PLAIN):
+    stamps = 5000 + np.arange(signal.values.shape[1]) / signal.sfreq
+    times, names = [5000 + at for at, _ in signal.events], [str(c) for _, c in signal.events]
+    markers = xdf_stream(1, "Markers", names, times, offset=-321.5)
+    eeg = xdf_stream(2, "EEG", signal.values.T, stamps, signal.sfreq, None, signal.names, 77.0)
+    path.write_bytes(b"XDF:" + markers + eeg)
+    return path
+
+
+def write_mat(path, signal=PLAIN):
+    names = np.array(signal.names, object)
+    variables = {"eeg": signal.values, "Fs": signal.sfreq, "channels": names, "trig": signal.codes}
+    savemat(path, variables, appendmat=False)
+    return path
+
+
 WRITERS = {
     "a.edf": write_edf,
     "a.bdf": write_bdf,
@@ -227,6 +279,8 @@ WRITERS = {
     "a_raw.fif": write_fif,
     "a.gdf": write_gdf,
     "a.raw": write_egi,
+    "a.xdf": write_xdf,
+    "a.mat": write_mat,
     "a.csv": write_table,
     "a.tsv": write_table,
     "a.xlsx": write_table,

@@ -1,6 +1,8 @@
 """Finding the recordings below a folder."""
 
 import os
+import re
+import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +16,9 @@ from evenband.data.patterns import path_fields
 from evenband.data.store import is_store
 from evenband.data.task import Task
 from evenband.errors import EvenbandError
-from evenband.recordings.formats import is_recording
+from evenband.recordings.formats import is_archive, is_recording, why_unread
 from evenband.storage import LEDGER, digest
 from evenband.text import counted, listed
-
-UNREAD_FORMATS = (".e", ".mat", ".npz", ".nwb", ".trc", ".xdf", ".bdf.gz", ".csv.gz", ".edf.gz")
-"""These often hold EEG, so they are listed as skipped and not passed over."""
 
 # Beside its raw data, a BIDS tree holds processed and unconverted copies of it.
 _NOT_RAW_IN_BIDS = {"code", "derivatives", "phenotype", "sourcedata", "stimuli"}
@@ -61,7 +60,7 @@ def find_listing(task: Task, name: str | None = None, only: Sequence[Path] = ())
     if not paths:
         raise EvenbandError(
             f"{root} holds no recording in a format that evenband reads (EDF, BDF, BrainVision, "
-            "EEGLAB, FIF, CSV, NumPy and others). Check the path, and unpack any archives."
+            "EEGLAB, FIF, XDF, MATLAB, CSV, NumPy and others). Check the path."
         )
     return select(
         printable(name or (only[0].stem if len(only) == 1 else root.name)),
@@ -73,10 +72,21 @@ def find_listing(task: Task, name: str | None = None, only: Sequence[Path] = ())
 
 def select(name: str, origin: str, task: Task, recordings: dict[str, Any]) -> Listing:
     """The listing of those `recordings` that the task's pattern matches."""
-    matched, left_out = apply_pattern(list(recordings), task.pattern, name)
+    # No pattern can tell what an archive or a closed folder holds, so those stay, to be reported.
+    closed = {path for path, source in recordings.items() if _may_hide_recordings(source)}
+    known = [path for path in recordings if path not in closed]
+    left_out = apply_pattern(known, task.pattern, name)[1] if known else []
+    unwanted = set(left_out)
+    kept = {path: source for path, source in recordings.items() if path not in unwanted}
     table = read_label_table(task.table) if task.table else None
-    return Listing(
-        name, origin, task, {path: recordings[path] for path in matched}, left_out, table
+    return Listing(name, origin, task, kept, left_out, table)
+
+
+def _may_hide_recordings(source: Any) -> bool:
+    if not isinstance(source, Path):
+        return False
+    return is_archive(source) or not (
+        why_unread(source) or os.path.isfile(source) or is_recording(source)
     )
 
 
@@ -127,7 +137,7 @@ def _walk(folder: Path, task: Task, above: frozenset[Path]) -> Iterator[Path]:
         return
     try:
         with os.scandir(folder) as listing:
-            entries = {entry.name: entry.is_dir() for entry in listing}
+            entries = {entry.name: _is_folder(entry) for entry in listing}
     except OSError:
         yield folder  # so that it is listed as skipped, with the reason
         return
@@ -136,13 +146,24 @@ def _walk(folder: Path, task: Task, above: frozenset[Path]) -> Iterator[Path]:
     if above and (is_results or ("signals" in entries and is_store(folder))):
         return
     is_bids = "dataset_description.json" in entries and any(n.startswith("sub-") for n in entries)
+    named_folders = re.split(r"[/*]", (task.pattern or "").rpartition("/")[0])
     for name, is_folder in entries.items():
         path = folder / name
         if name.startswith((".", "~$")) or name == "__MACOSX":
             continue
-        if is_bids and name in _NOT_RAW_IN_BIDS and name not in (task.pattern or ""):
+        if is_bids and name in _NOT_RAW_IN_BIDS and name not in named_folders:
             continue
-        if is_recording(path) or (name.lower().endswith(UNREAD_FORMATS) and not is_folder):
+        if is_recording(path) or (why_unread(path) and not is_folder):
             yield path
         elif is_folder:
             yield from _walk(path, task, above | {target})
+        elif is_folder is None and not path.suffix:
+            yield path  # it may have led to a folder
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool | None:
+    """None for a link that leads nowhere."""
+    try:
+        return stat.S_ISDIR(entry.stat().st_mode) if entry.is_symlink() else entry.is_dir()
+    except OSError:
+        return None

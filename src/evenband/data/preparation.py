@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from evenband.data.filing import file_recordings
 from evenband.data.index import Dataset, index_frame, index_row
-from evenband.data.listing import UNREAD_FORMATS, Listing
+from evenband.data.listing import Listing
 from evenband.data.names import printable
 from evenband.data.store import Store
 from evenband.errors import EvenbandError
@@ -105,11 +105,6 @@ def _prepare_one(
 ) -> tuple[str, dict[str, Any]]:
     from evenband.recordings.preprocess import preprocess
 
-    name = job.source.name.lower() if isinstance(job.source, Path) else ""
-    if suffix := next(filter(name.endswith, UNREAD_FORMATS), None):
-        step = "unpack it" if suffix.endswith(".gz") else "export it as EDF, FIF or .npy"
-        advice = f"If it is a recording, {step}."
-        return job.path, {"reason": f"evenband does not read {suffix} files. {advice}"}
     destination = store.signal_path(job.key)
     try:
         with atomic(destination) as temporary:

@@ -18,15 +18,20 @@ _KINDS = {
         r"\w*eog\w*|[lr]oc|[lr][ul]c|[hv]eo[lru]?|eyes?|[lsi]o[12]|pg[12]|e[12]-[am][12]"
     ),
     "EMG": _words(r"\w*emg\w*|chin\w*|submental|[lr]?legs?|[lr]at|tib\w*"),
-    "photic stimulation": _words(r"phot\w*|flash"),
+    "photic stimulation": _words(r"phot\w*|flash|diode"),
     "a trigger or status channel": _TRIGGER,
-    "a motion sensor": _words(r"acc(?:el\w*)?[xyz]?|gyro\w*|mag[xyz]?|pos(?:ition)?|^[xyz]$"),
+    "a motion sensor": _words(
+        r"acc(?:el\w*)?[xyz]?|gyro\w*|mag[xyz]?|pos(?:ition)?|^[xyz]$"
+        r"|quat\w*|pitch|roll|yaw|force|torque|joystick|mouse"
+    ),
+    "an eye tracker": _words(r"gaze\w*|pupil\w*"),
+    "another brain signal": _words(r"meg\w*|[is]eeg|ecog|lfp|f?nirs|hb[or]|s\d+_d\d+"),
     "breathing": _words(
-        r"resp\w*|\w*flow|nasal|thor\w*|chest|abd\w*|snor\w*|c?pap|effort|therm\w*|cannula"
+        r"resp\w*|breath\w*|\w*flow|nasal|thor\w*|chest|abd\w*|snor\w*|c?pap|effort|therm\w*|cannula"
     ),
     "another body signal": _words(
         r"temp|temperature|s[ap]o2|(?:et)?co2|pulse\w*|pleth\w*|ppg|gsr|eda"
-        r"|heart\w*|hr|ibi|rr|bursts|suppr"
+        r"|bvp|sc[lr]|skin\w*|heart\w*|hr|ibi|rr|bursts|suppr"
     ),
     "an auxiliary input": _words(
         r"aux\w*|misc|exg\d+|erg[o]?|dc|bip\d+|analog|digital|other|battery\w*|light|sound|mic|audio"
@@ -59,6 +64,14 @@ def non_eeg_reason(name: str) -> str | None:
     if name.upper().startswith("POL ") and bare_name(name).upper() not in OFF_GRID:
         return "not EEG: a Nihon Kohden polygraph input"
     return None
+
+
+@lru_cache
+def sensor_kind(transducer: str) -> str | None:
+    """What a header's words on a transducer say it measures, if that is something else."""
+    kinds = ("ECG", "EOG", "EMG", "a motion sensor", "breathing", "another body signal")
+    found = (kind for kind in kinds if _KINDS[kind].search(transducer))
+    return None if "EEG" in transducer.upper() else next(found, None)
 
 
 def looks_like_eeg(name: str) -> bool:

@@ -48,7 +48,7 @@ def canonical_names(names: Sequence[str]) -> list[str]:
     """
     names = _without_shared_suffix(names)
     parsed = [electrodes_in(name) for name in names]
-    if _is_counted_in_banks(names):
+    if is_counted_in_banks(names):
         return [
             bare_name(name).upper() + (_CAP_MARK if bare_name(name).upper() in SITES else "")
             if _LETTERED.fullmatch(bare_name(name))
@@ -84,6 +84,19 @@ def electrodes_in(name: str) -> tuple[str, ...]:
     return ()
 
 
+@lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """The same for all spellings of a name."""
+    return "-".join(electrodes_in(name)).casefold() or bare_name(name).casefold()
+
+
+@lru_cache(maxsize=4096)
+def number_key(name: str) -> str:
+    """`name_key`, under which `EEG 001`, `E1`, `Ch1` and `1` are one name, and `A01` is `A1`."""
+    key = re.sub(r"^(?:eeg|e|ch|chan|channel)?[ ._-]*0*(?=\d+$)", "", name_key(name))
+    return re.sub(r"^([a-i])0(?=\d$)", r"\1", key)
+
+
 def _spell(name: str, sites: tuple[str, ...]) -> str:
     if sites:
         return "-".join(sites)
@@ -114,7 +127,7 @@ def _nearly_all(values: list[str], total: int) -> set[str]:
     return {value for value, count in Counter(values).items() if count > max(1, 0.75 * total)}
 
 
-def _is_counted_in_banks(names: Sequence[str]) -> bool:
+def is_counted_in_banks(names: Sequence[str]) -> bool:
     """Whether names that only a bank has (`A7`, `B1`) outnumber those only 10-05 has (`Cz`).
 
     `E7` is no sign, since geodesic nets mix such numbers with true sites.

@@ -1,12 +1,15 @@
-"""The BIDS sidecars of a recording: channel types, units and status, mains frequency, positions."""
+"""The BIDS sidecars of a recording: which apply to it, and what they add to its header."""
 
 import json
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
 
 from evenband.errors import EvenbandError
-from evenband.recordings import folders
+from evenband.recordings import channel_table, folders
+from evenband.recordings.montages import metres_per_unit
 from evenband.recordings.source import Channel, RawSignal, number
 from evenband.recordings.tables import find_column, is_missing, read_text, read_text_table
 
@@ -21,6 +24,7 @@ _HEAD_AXES = {
 }
 """For each coordinate system: the columns that point right and forward, and the first's sign."""
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+_NOT_SCALP = {"ieeg": "iEEG", "emg": "EMG"}
 
 
 def sidecars(path: Path) -> dict[str, list[Path]]:
@@ -40,28 +44,73 @@ def sidecars(path: Path) -> dict[str, list[Path]]:
     for folder in _levels(path):
         for key, suffix in inherited.items():
             found[key] += folders.find_all(folder, [prefix + suffix for prefix in subsets])
-    for electrodes in folders.starting_with(path.parent, f"{entities[0]}_", "*electrodes.tsv"):
-        stem = electrodes.name[: -len("electrodes.tsv")]
-        own = {entity for entity in stem.split("_") if entity and not entity.startswith("space-")}
-        system = folders.find(path.parent, f"{stem}coordsystem.json")
-        if system and own <= set(entities):
-            found.setdefault("electrodes.tsv", []).append(electrodes)
-            found.setdefault("coordsystem.json", []).append(system)
+        for key in ("electrodes.tsv", "coordsystem.json"):
+            found.setdefault(key, []).extend(_in_any_space(folder, entities, key))
     return {suffix: paths for suffix, paths in found.items() if paths}
 
 
 def apply_sidecars(source: RawSignal, path: Path) -> None:
+    """A sidecar that cannot be used gives way to a more general one or the header, with a note."""
     found = sidecars(path)
     settings = {}
     for sidecar in found.get("json", []):
-        settings.update(_read_json(sidecar))
+        with _unless_useless(source, sidecar):
+            settings.update(_read_json(sidecar))
+    for sidecar in reversed(found.get("channels.tsv", [])):
+        with _unless_useless(source, sidecar):
+            rows = _rows(sidecar, *channel_table.COLUMNS)
+            channel_table.describe_channels(source, rows, sidecar.name)
+            break
+    _apply_settings(source, settings)
+    for electrodes in found.get("electrodes.tsv", []):
+        systems = found.get("coordsystem.json", [])
+        if fitting := [system for system in systems if _space(system) == _space(electrodes)]:
+            with _unless_useless(source, electrodes):
+                _place_channels(source.channels, electrodes, fitting[-1])
+    if (match := _NAME.fullmatch(path.name)) and (kind := _NOT_SCALP.get(match[2].lower())):
+        for channel in source.channels:
+            if not channel.known_eeg:
+                channel.other_type = channel.other_type or f"{kind} by the file's name"
+
+
+@contextmanager
+def _unless_useless(source: RawSignal, sidecar: Path) -> Iterator[None]:
+    try:
+        yield
+    except (EvenbandError, OSError) as error:
+        cause = str(error).replace(str(sidecar), "it").partition(". ")[0].rstrip(".")
+        source.notes.append(f"ignored {sidecar.name}: {cause}")
+
+
+def _apply_settings(source: RawSignal, settings: Mapping[str, object]) -> None:
+    """Where they contradict the header, the header wins: the samples were written with it."""
     source.line_freq = number(settings.get("PowerLineFrequency")) or None
-    if "channels.tsv" in found:
-        _describe_channels(source, found["channels.tsv"][-1])
-    for pair in zip(
-        found.get("electrodes.tsv", []), found.get("coordsystem.json", []), strict=True
-    ):
-        _place_channels(source.channels, *pair)
+    source.reference = str(settings.get("EEGReference") or "")
+    if str(settings.get("RecordingType")).lower() == "epoched":
+        source.epoch_seconds = number(settings.get("EpochLength")) or source.epoch_seconds or 0.0
+    rate, rates = number(settings.get("SamplingFrequency")), {c.sfreq for c in source.channels}
+    if rate and all(abs(rate / own - 1) > 0.001 for own in rates if own):
+        source.notes.append(
+            f"its JSON sidecar says {rate:g} Hz; read at the header's {max(rates):g} Hz"
+        )
+    stated, own = number(settings.get("RecordingDuration")), source.duration(source.channels[0])
+    is_continuous = source.epoch_seconds is None and len(source.clock_marks) == 1
+    if stated and is_continuous and abs(stated - own) > 1 + 0.01 * own:
+        source.notes.append(f"its JSON sidecar says that it lasts {stated:g} s, not {own:g} s")
+
+
+def _in_any_space(folder: Path, entities: list[str], suffix: str) -> list[Path]:
+    """The sidecars of `folder` that apply, whatever their `space-`, the most specific last."""
+    found = folders.find_all(folder, [suffix])
+    for start in ("space-", *(f"{entity}_" for entity in entities)):
+        for file in folders.starting_with(folder, start, f"*{suffix}"):
+            own = {part for part in file.name.split("_")[:-1] if not part.startswith("space-")}
+            found += [file] if own <= set(entities) else []
+    return sorted(found, key=lambda file: file.name.count("_") - bool(_space(file)))
+
+
+def _space(sidecar: Path) -> list[str]:
+    return re.findall(r"space-([^_]+)", sidecar.name)
 
 
 def _levels(path: Path) -> list[Path]:
@@ -76,9 +125,7 @@ def _read_json(path: Path) -> dict[str, object]:
     try:
         return dict(json.loads(read_text(path)))
     except (ValueError, TypeError) as error:
-        raise EvenbandError(
-            f"its sidecar {path.name} is not valid JSON ({error}). Mend it."
-        ) from None
+        raise EvenbandError(f"{path} is not valid JSON ({error})") from None
 
 
 def _rows(path: Path, *columns: str) -> list[dict[str, str]]:
@@ -86,7 +133,7 @@ def _rows(path: Path, *columns: str) -> list[dict[str, str]]:
     table = read_text_table(path, ["name"])
     found = {key: find_column(table.columns, key) for key in ("name", *columns)}
     if found["name"] is None:
-        raise EvenbandError(f"its sidecar {path.name} has no `name` column. Add one.")
+        raise EvenbandError(f"{path} has no `name` column")
     return [
         {
             key: "" if not name or row[name].lower() == "n/a" else row[name]
@@ -96,54 +143,22 @@ def _rows(path: Path, *columns: str) -> list[dict[str, str]]:
     ]
 
 
-def _describe_channels(source: RawSignal, sidecar: Path) -> None:
-    rows = _rows(sidecar, "type", "units", "status", "low_cutoff", "high_cutoff")
-    by_name = {row["name"].casefold(): row for row in rows}
-    matched = [by_name.get(channel.name.strip().casefold()) for channel in source.channels]
-    if len(rows) == len(matched):
-        # BIDS lists channels in the file's order, and its names prevail over the file's.
-        taken = {id(row) for row in matched}
-        for index, row in enumerate(rows):
-            if matched[index] is None and row["name"] and id(row) not in taken:
-                matched[index], source.channels[index].name = row, row["name"]
-    if unlisted := [c.name for c, row in zip(source.channels, matched, strict=True) if not row]:
-        source.notes.append(f"{sidecar.name} does not list {', '.join(unlisted)}")
-    for channel, described in zip(source.channels, matched, strict=True):
-        if described:
-            _describe(channel, described)
-
-
-def _describe(channel: Channel, row: dict[str, str]) -> None:
-    kind = row["type"].upper()
-    channel.sidecar_unit = row["units"]
-    channel.bad |= row["status"].lower() == "bad"
-    channel.trigger |= kind == "TRIG"
-    if kind == "EEG":
-        channel.known_eeg = True
-        if channel.other_type == "MISC":  # MNE's word for a type that it could not tell
-            channel.other_type = None
-    elif kind:
-        channel.other_type = f"{kind} in channels.tsv"
-    # Datasets disagree on which cutoff is the low-pass, but it is always the greater.
-    low, high = number(row["low_cutoff"]) or 0, number(row["high_cutoff"]) or 0
-    if (low_pass := max(low, high)) >= 10:
-        channel.low_pass = min(low_pass, channel.low_pass or low_pass)
-
-
 def _place_channels(channels: list[Channel], electrodes: Path, system: Path) -> None:
     described = _read_json(system)
     axes = _HEAD_AXES.get(str(described.get("EEGCoordinateSystem")).lower())
-    metres = _METRES.get(str(described.get("EEGCoordinateUnits")))
-    if axes is None or metres is None:
+    if axes is None:
         return
     right, forward, sign = axes
-    rows = {row["name"].casefold(): row for row in _rows(electrodes, "x", "y", "z")}
-    for channel in channels:
-        cells = [rows.get(channel.name.casefold(), {}).get(axis, "") for axis in "xyz"]
+    rows, points = _rows(electrodes, "x", "y", "z"), {}
+    own = [channel.name for channel in channels]
+    for index, at in channel_table.rows_by_electrode(own, [row["name"] for row in rows]).items():
+        cells = [rows[at][axis] for axis in "xyz"]
         if any(number(cell) is None and not is_missing(cell) for cell in cells):
-            raise EvenbandError(
-                f"{electrodes.name} places {channel.name} at {cells}. Write three plain numbers."
-            )
-        point = [metres * value for value in map(number, cells) if value is not None]
-        if len(point) == 3:
-            channel.position = (sign * point[right], point[forward], point[2])
+            raise EvenbandError(f"it places {own[index]} at {cells}, which are no plain numbers")
+        point = [value for value in map(number, cells) if value is not None]
+        if len(point) == 3 and any(point):
+            points[index] = (sign * point[right], point[forward], point[2])
+    metres = _METRES.get(str(described.get("EEGCoordinateUnits")))
+    metres = metres or (metres_per_unit(points.values()) if points else 1.0)
+    for index, (x, y, z) in points.items():
+        channels[index].position = (metres * x, metres * y, metres * z)

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 from evenband.electrodes import (
     Position,
@@ -15,15 +14,19 @@ from evenband.electrodes import (
     non_eeg_reason,
     standard_position,
 )
-from evenband.electrodes.names import electrodes_in
+from evenband.electrodes.kinds import sensor_kind
+from evenband.electrodes.names import EARS, electrodes_in, name_key
 from evenband.errors import EvenbandError
-from evenband.recordings.montages import HEAD_RADIUS_RANGE, read_montage
+from evenband.recordings.montages import HEAD_RADIUS_RANGE, electrodes_of
 from evenband.recordings.options import ReadOptions
 from evenband.recordings.source import Channel, check_rate
 from evenband.recordings.tables import unique_names
-from evenband.recordings.units import measures_something_else
+from evenband.recordings.units import measures_something_else, microvolts_per
 
 _REASONS_SHOWN = 4
+_USUAL_REFERENCES = re.compile(
+    r"[A-Z]\w?z|TP9|TP10|(?i:v?ref|vertex.*|(?:E|EEG ?)0?(?:33|65|129|257))"
+)
 
 
 @dataclass
@@ -36,6 +39,7 @@ class ChannelSelection:
     reference: list[int] = field(default_factory=list)  # read even if not kept
     reasons: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    placed: dict[int, Position] = field(default_factory=dict)  # by `montage`
 
     @property
     def rows(self) -> list[int]:
@@ -72,47 +76,54 @@ class ChannelSelection:
 
     def positions(self, montage: str | None) -> list[Position | None]:
         """From `montage`, else the 10-05 system, else the file."""
-        given = _placed_by(montage)
         positions = []
         for index in self.kept:
             name, channel = self.names[index], self.channels[index]
             own = channel.position
             if own and not HEAD_RADIUS_RANGE[0] < math.hypot(*own) < HEAD_RADIUS_RANGE[1]:
                 own = None  # in some other unit
-            placed = given.get(_place_key(name)) or given.get(_place_key(channel.name))
-            positions.append(placed or standard_position(name) or own)
+            positions.append(self.placed.get(index) or standard_position(name) or own)
         if montage and (unplaced := positions.count(None)):
             self.notes.append(f"`montage` does not place {unplaced} of its channels")
         return positions
 
+    def online_reference(self, silent: Sequence[int], stated: str) -> int | None:
+        """Which of the `silent` channels is the reference rather than dead.
+
+        It is the one that the file or the `stated` text names. If they name no electrode, it is
+        the only silent channel, provided that it lies where references are put.
+        """
+        if any(len(electrodes_in(self.names[index])) == 2 for index in self.kept):
+            return None
+        text = " ".join([stated, *(channel.reference for channel in self.channels)])
+        words = set(re.findall(r"[A-Za-z]+\d*", text))
+        silent = [index for index in silent if not self.channels[index].bad]
+        found = [index for index in silent if name_key(self.names[index]) in map(name_key, words)]
+        if not found and len(silent) == 1 and not any(map(electrodes_in, words)):
+            name = self.names[silent[0]]
+            found = silent if name in EARS or _USUAL_REFERENCES.fullmatch(name) else []
+        return found[0] if len(found) == 1 and found[0] in self.kept else None
+
 
 def select_channels(channels: Sequence[Channel], options: ReadOptions) -> ChannelSelection:
     """Decide from the header alone. What the samples show is dropped later."""
-    names = canonical_names([channel.name for channel in channels])
+    names = canonical_names(_with_references(channels))
     selection = ChannelSelection(channels, names, kept=list(range(len(channels))))
     renamed = _rename(selection, options.rename)
+    if options.montage:
+        _place(selection, options.montage, options.pick, renamed)
     picked = _find(selection, options.pick or [])
     referenced = _find(selection, options.reference if isinstance(options.reference, list) else [])
-    in_montage = _placed_by(options.montage)
-    has_sites = any(electrodes_in(name) for name in names)
-    # Sleep laboratories call the eyes E1 and E2; a geodesic net goes on to E3.
-    eyes = {"E1", "E2"} if has_sites and "E3" not in map(bare_name, names) else set()
+    doubts = _doubts(channels, names, options)
     asked_for = {index for found in picked.values() for index in found}
 
     for index, channel in enumerate(channels):
         name = names[index] if index in renamed else channel.name
-        named = index in asked_for or index in renamed
-        vouched = named or channel.known_eeg or _place_key(name) in in_montage
         reason = channel.excluded or (None if index in asked_for else _not_eeg(channel, name))
-        if options.marker and _key(options.marker) == _key(channel.name):
+        if options.marker and name_key(options.marker) == name_key(channel.name):
             reason = "not EEG: the event markers"
-        if not reason and not vouched:
-            if measures_something_else(channel.unit) and not options.unit:
-                reason = f"not EEG: its unit is {channel.unit}"
-            elif bare_name(name) in eyes:
-                reason = "not EEG: EOG"
-            elif has_sites and not (looks_like_eeg(name) or looks_like_eeg(names[index])):
-                reason = "not a known electrode; `rename` or `pick` would keep it"
+        if not (index in asked_for or index in renamed or index in selection.placed):
+            reason = reason or doubts[index]
         if reason or channel.bad:
             selection.drop([index], reason or "marked bad")
 
@@ -145,36 +156,86 @@ def own_eeg(channels: Sequence[Channel]) -> list[int]:
     return [index for index in candidates if channels[index].sfreq == sfreq]
 
 
+def _doubts(
+    channels: Sequence[Channel], names: list[str], options: ReadOptions
+) -> list[str | None]:
+    """For each channel, why it is probably not EEG, though the user may know better."""
+    has_sites = any(electrodes_in(name) for name in names)
+    unexplained = [name for name in names if not non_eeg_reason(name)]
+    is_numbered = sum(map(looks_like_eeg, unexplained)) > 0.75 * len(unexplained)
+    has_one_transducer = len({channel.transducer for channel in channels}) == 1
+    # Sleep laboratories call the eyes E1 and E2; a geodesic net goes on to E3.
+    eyes = {"E1", "E2"} if has_sites and "E3" not in map(bare_name, names) else set()
+
+    def doubt(channel: Channel, name: str) -> str | None:
+        is_site, unit = bool(electrodes_in(name)), channel.unit or channel.sidecar_unit
+        # Converters type every channel as EEG that they know nothing about.
+        if channel.known_eeg and (is_site or microvolts_per(channel.sidecar_unit)):
+            return None
+        if measures_something_else(unit) and not options.unit:
+            return f"not EEG: its unit is {unit}"
+        if not (is_site or has_one_transducer) and sensor_kind(channel.transducer):
+            return f"not EEG: its transducer is {channel.transducer}"
+        if channel.known_eeg:
+            return None
+        if bare_name(channel.name) in eyes:
+            return "not EEG: EOG"
+        is_known = looks_like_eeg(channel.name) or looks_like_eeg(name)
+        if not is_known and (has_sites or (is_numbered and not _USUAL_REFERENCES.fullmatch(name))):
+            return "not a known electrode; `rename` or `pick` would keep it"
+        return None
+
+    return list(map(doubt, channels, names))
+
+
 def _not_eeg(channel: Channel, name: str | None = None) -> str | None:
     if channel.other_type:
         return f"not EEG: its type is {channel.other_type}"
     return non_eeg_reason(name or channel.name)
 
 
-def _placed_by(montage: str | None) -> dict[str, Position]:
-    return {_place_key(name): at for name, at in read_montage(montage).items()} if montage else {}
+def _with_references(channels: Sequence[Channel]) -> list[str]:
+    """The names, as pairs where a header gives each electrode a reference of its own."""
+    sites = [channel for channel in channels if len(electrodes_in(channel.name)) == 1]
+    counts = Counter(electrodes_in(channel.reference) for channel in sites)
+    common = {reference for reference, count in counts.items() if count > len(sites) / 2}
+    names = []
+    for channel in channels:
+        own, reference = electrodes_in(channel.name), electrodes_in(channel.reference)
+        is_pair = len(own) == len(reference) == 1 and reference not in {own, *common}
+        names.append("-".join(own + reference) if is_pair else channel.name)
+    return names
 
 
-@lru_cache(maxsize=4096)
-def _place_key(name: str) -> str:
-    """`EEG 001` is `E1` on a geodesic net, and `1` or `EEG001` on other numbered caps."""
-    return re.sub(r"^(?:eeg|e)?0*(?=\d+$)", "", _key(name))
-
-
-@lru_cache(maxsize=4096)
-def _key(name: str) -> str:
-    return "-".join(electrodes_in(name)).casefold() or bare_name(name).casefold()
+def _place(
+    selection: ChannelSelection, montage: str, pick: list[str] | None, renamed: set[int]
+) -> None:
+    """Place the channels, and call those that are no 10-05 site what the montage calls them."""
+    names = selection.names
+    found = electrodes_of(montage, [channel.name for channel in selection.channels], names)
+    selection.placed = {index: position for index, (_, position) in found.items()}
+    new = {
+        index: name
+        for index, (name, _) in found.items()
+        if index not in renamed and name != names[index] and not electrodes_in(names[index])
+    }
+    # A decoder asks for its channels with `pick`, and knows them by no other name.
+    if pick and sum(names[index] in pick for index in new) >= sum(n in pick for n in new.values()):
+        return
+    for index, name in new.items():
+        names[index] = name
 
 
 def _find(selection: ChannelSelection, wanted: Sequence[str]) -> dict[str, list[int]]:
     """The channels that each name means: by the file's spelling, or else by any other."""
     own = [channel.name for channel in selection.channels]
     keys = [
-        {_key(name), _key(canonical)} for name, canonical in zip(own, selection.names, strict=True)
+        {name_key(name), name_key(canonical)}
+        for name, canonical in zip(own, selection.names, strict=True)
     ]
     return {
         name: [index for index, spelled in enumerate(own) if spelled == name]
-        or [index for index, spellings in enumerate(keys) if _key(name) in spellings]
+        or [index for index, spellings in enumerate(keys) if name_key(name) in spellings]
         for name in wanted
     }
 

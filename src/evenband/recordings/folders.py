@@ -3,15 +3,31 @@
 import os
 import time
 from bisect import bisect_left
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
 _FOLDERS_KEPT = 64
 _CLOCK_TICK_NS = 20_000_000
-_listings: OrderedDict[Path, tuple[int, list[tuple[str, str]]]] = OrderedDict()
+
+
+class _Listing(list[tuple[str, str]]):
+    """Sorted `(lower-case name, name)` pairs."""
+
+    @cached_property
+    def stems(self) -> defaultdict[str, set[str]]:
+        """By suffix."""
+        stems = defaultdict(set)
+        for key, _ in self:
+            stem, dot, suffix = key.rpartition(".")
+            stems[dot + suffix].add(stem)
+        return stems
+
+
+_listings: OrderedDict[Path, tuple[int, _Listing]] = OrderedDict()
 
 
 def find(folder: Path, name: str) -> Path | None:
@@ -41,8 +57,18 @@ def starting_with(folder: Path, prefix: str, pattern: str = "*") -> list[Path]:
     ]
 
 
-def _listing(folder: Path) -> list[tuple[str, str]]:
-    """Sorted `(lower-case name, name)` pairs, listed again only once the folder has changed."""
+def holds(folder: Path, suffix: str) -> bool:
+    return bool(_listing(folder).stems[suffix])
+
+
+def has_unpaired(folder: Path, suffix: str, partner: str) -> bool:
+    """Whether some file with `suffix` has no namesake with the suffix `partner`."""
+    stems = _listing(folder).stems
+    return not stems[suffix] <= stems[partner]
+
+
+def _listing(folder: Path) -> _Listing:
+    """Listed again only once the folder has changed."""
     folder = folder.absolute()
     try:
         changed = folder.stat().st_mtime_ns
@@ -52,9 +78,9 @@ def _listing(folder: Path) -> list[tuple[str, str]]:
         # A second change within one tick of the file system's clock would go unnoticed.
         settled = abs(time.time_ns() - changed) > _CLOCK_TICK_NS
         with os.scandir(folder) as entries:
-            names = sorted((entry.name.lower(), entry.name) for entry in entries)
+            names = _Listing(sorted((entry.name.lower(), entry.name) for entry in entries))
     except OSError:
-        return []
+        return _Listing()
     if settled:
         _listings[folder] = (changed, names)
         if len(_listings) > _FOLDERS_KEPT:

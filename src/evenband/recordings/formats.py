@@ -1,25 +1,29 @@
 """Which files are recordings, which belong to one, and which reader opens each."""
 
+import errno
+import os
 import re
+import stat
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from evenband.errors import EvenbandError
-from evenband.recordings import bids, folders
+from evenband.recordings import bids, folders, links
 from evenband.recordings.events import event_file
 from evenband.recordings.options import ReadOptions
-from evenband.recordings.readers import brainvision, edf
+from evenband.recordings.readers import brainvision, edf, eeglab
 from evenband.recordings.readers.arrays import read_array
 from evenband.recordings.readers.egi import read_egi
 from evenband.recordings.readers.gdf import read_gdf
+from evenband.recordings.readers.matlab import read_matlab
 from evenband.recordings.readers.signal_table import is_signal_table, read_signal_table
-from evenband.recordings.readers.through_mne import read_with_mne
+from evenband.recordings.readers.through_mne import persyst_samples, read_with_mne
+from evenband.recordings.readers.xdf import read_xdf
 from evenband.recordings.source import RawSignal
 
 _TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 _FOLDER_FORMATS = (".mff", ".mefd", ".ds")
 _MNE_FORMATS = {
-    ".ahdr": (".eeg", ".amrk"),
     ".cdt": (".cdt.dpa", ".cdt.dpo", ".cdt.cef", ".cdt.ceo"),
     ".cnt": (".evt",),
     ".con": (),
@@ -27,15 +31,21 @@ _MNE_FORMATS = {
     ".data": (".head",),
     ".eeg": (".21e", ".pnt", ".log"),
     ".fif": (),
-    ".lay": (".dat",),
+    ".lay": (),
     ".nedf": (),
     ".ns3": (),
     ".nxe": (),
-    ".set": (".fdt",),
     ".sqd": (),
     **dict.fromkeys(_FOLDER_FORMATS, ()),
 }
 """The suffixes that MNE reads EEG from, each with the suffixes of its companions."""
+
+_BRAINVISION = (".vhdr", ".ahdr")
+_XDF = (".xdf", ".xdfz")
+_KNOWN_BY_SUFFIX = (*_BRAINVISION, *_XDF, ".gdf", ".mat", ".npy", ".set", *_MNE_FORMATS)
+_UNREAD = (".e", ".npz", ".nwb", ".trc")
+_ARCHIVES = (".7z", ".rar", ".tar", ".tbz2", ".tgz", ".txz", ".zip")
+_COMPRESSED = (".bz2", ".gz", ".xz", ".zst")
 
 _OTHER_FIF = re.compile(
     r"[-_](?:eve|annot|ave|cov|fwd|inv|ica|trans|proj|bem|bem-sol|src|head|fiducials|dig|info)\.fif"
@@ -51,9 +61,11 @@ def is_recording(path: Path) -> bool:
     A damaged recording counts, so that it is reported rather than passed over.
     """
     name, suffix = path.name.lower(), _suffix(path)
-    if name.startswith((".", "~$")) or (suffix in _FOLDER_FORMATS) != path.is_dir():
+    if name.startswith((".", "~$")) or (suffix in _FOLDER_FORMATS) != os.path.isdir(path):  # noqa: PTH112
         return False
     try:
+        if path.is_fifo():
+            return False
         if suffix in edf.SUFFIXES:
             return not edf.holds_only_annotations(path)
         if suffix in _TABLES:
@@ -64,7 +76,22 @@ def is_recording(path: Path) -> bool:
             return _has_own_header(path, suffix)
     except (OSError, EvenbandError):
         return suffix != ".txt"
-    return suffix in (".vhdr", ".gdf", ".npy", *_MNE_FORMATS)
+    return suffix in _KNOWN_BY_SUFFIX
+
+
+def why_unread(path: Path) -> str | None:
+    """For a file that may well hold EEG but has no reader: the cause, and what to do."""
+    suffix = _suffix(path)
+    if suffix in _UNREAD:
+        step = "If it is a recording, export it as EDF, FIF or .npy."
+        return f"evenband does not read {suffix} files. {step}"
+    return "it is an archive. If it holds recordings, unpack it." if is_archive(path) else None
+
+
+def is_archive(path: Path) -> bool:
+    if (suffix := _suffix(path)) in _COMPRESSED:
+        return path.stem.lower().endswith((".tar", ".csv", *edf.SUFFIXES, *_KNOWN_BY_SUFFIX))
+    return suffix in _ARCHIVES
 
 
 def companions(path: Path, options: ReadOptions | None = None) -> list[Path]:
@@ -77,8 +104,9 @@ def companions(path: Path, options: ReadOptions | None = None) -> list[Path]:
         found += _later_parts(path)
     found += [file for files in bids.sidecars(path).values() for file in files]
     # Whatever is wrong here is reported when the recording is read.
+    with suppress(Exception):
+        found += _linked_files(path, suffix)
     with suppress(OSError, EvenbandError):
-        found += brainvision.linked_files(path) if suffix == ".vhdr" else []
         found.append(event_file(path, options.events if options else None))
     if options and options.montage and Path(options.montage).is_file():
         found.append(Path(options.montage))
@@ -88,25 +116,55 @@ def companions(path: Path, options: ReadOptions | None = None) -> list[Path]:
 def open_file(path: Path, options: ReadOptions, cleanup: ExitStack) -> RawSignal:
     """Open `path` with its format's reader. The source can be read until `cleanup` closes."""
     suffix = _suffix(path)
-    if path.is_symlink() and not path.exists():
-        raise EvenbandError("it links to a file that is absent. With DataLad, run `datalad get`.")
-    if not path.exists():
-        raise EvenbandError("there is no such file. Check the path.")
-    if path.is_file() and path.stat().st_size == 0:
-        raise EvenbandError("the file is empty. Copy or export it again.")
+    _check_readable(path)
     if suffix in edf.SUFFIXES:
         return edf.read_edf(path)
     if suffix == ".raw":
         return read_egi(path)
     if suffix == ".gdf":
         return read_gdf(path)
-    if suffix == ".vhdr" and brainvision.is_binary(path):
-        return brainvision.read_brainvision(path)
+    if suffix in _BRAINVISION:
+        return brainvision.read_brainvision(path, cleanup)
+    if suffix == ".set":
+        return eeglab.read_eeglab(path, cleanup)
+    if suffix == ".mat":
+        return read_matlab(path, options, cleanup)
+    if suffix in _XDF:
+        return read_xdf(path, options)
     if suffix in _TABLES:
         return read_signal_table(path, options, cleanup)
     if suffix == ".npy":
         return read_array(path, options)
     return read_with_mne(path, cleanup)
+
+
+def _check_readable(path: Path) -> None:
+    try:
+        status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            os.scandir(path).close()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            cause = "it is a link that leads round in a circle. Mend or remove it."
+        elif error.errno != errno.ENOENT:
+            cause = f"it cannot be opened ({error.strerror}). Check its permissions and its disk."
+        elif path.is_symlink():
+            cause = "it links to something that is absent. With DataLad, run `datalad get`."
+        else:
+            cause = "there is no such file. Check the path."
+        raise EvenbandError(cause) from None
+    if unread := why_unread(path):
+        raise EvenbandError(unread)
+    if stat.S_ISREG(status.st_mode) and status.st_size == 0:
+        raise EvenbandError("the file is empty. Copy or export it again.")
+
+
+def _linked_files(path: Path, suffix: str) -> list[Path | None]:
+    if suffix in _BRAINVISION:
+        return brainvision.linked_files(path)
+    if suffix == ".lay":
+        return list(links.namesake_and_named(path, persyst_samples(path), ".dat"))
+    return eeglab.linked_files(path) if suffix in (".set", ".mat") else []
 
 
 def _suffix(path: Path) -> str:

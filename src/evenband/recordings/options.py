@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from evenband.recordings.transform import Preprocessing, off_is_zero, split_at_commas
 from evenband.recordings.units import microvolts_per
 
+USUAL_REJECT = 1000.0  # µV; no EEG is this large
 Positive = Annotated[float, Field(gt=0)]
 
 
@@ -20,6 +21,12 @@ class ReadOptions(Preprocessing):
     sfreq: Positive | None = Field(None, description="Sampling rate of tables and arrays, in Hz.")
     channels: list[str] | None = Field(
         None, description="Names for the columns of tables and arrays, in order."
+    )
+    variable: str | None = Field(
+        None, description="The variable of a .mat file that holds the signal, as in 'eeg.data'."
+    )
+    stream: str | None = Field(
+        None, description="The name or number of the stream of an XDF file that holds the EEG."
     )
     marker: str | None = Field(
         None,
@@ -37,8 +44,13 @@ class ReadOptions(Preprocessing):
         None, description="Electrode positions: the name of one of MNE's montages, or a file."
     )
     pick: list[str] | None = Field(None, description="Keep only these channels.")
+    restore_reference: bool = Field(
+        True,
+        description="Under a new `reference`, keep the online reference if it is stored as zeros.",
+    )
     reject: Annotated[float, Field(ge=0)] = Field(
-        1000.0, description="Leave out windows that exceed this many microvolts; 0 keeps them all."
+        USUAL_REJECT,
+        description="Leave out windows that exceed this many microvolts; 0 keeps them all.",
     )
 
     @field_validator("unit")
@@ -52,6 +64,11 @@ class ReadOptions(Preprocessing):
         except ValueError:
             pass
         raise ValueError("expected uV, mV, V, nV or a positive number of microvolts per count")
+
+    @field_validator("stream", mode="before")
+    @classmethod
+    def _number_as_text(cls, stream: object) -> object:
+        return str(stream) if isinstance(stream, int) else stream
 
     _reject_may_be_off = field_validator("reject", mode="before")(off_is_zero)
     _names = field_validator("channels", "pick", mode="before")(split_at_commas)

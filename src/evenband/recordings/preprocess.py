@@ -19,6 +19,7 @@ from evenband.recordings import quality
 from evenband.recordings.bids import apply_sidecars
 from evenband.recordings.channels import ChannelSelection, own_eeg, select_channels
 from evenband.recordings.events import gather_events, is_occurrence
+from evenband.recordings.finishing import finish, reference_columns, referenced
 from evenband.recordings.formats import open_file
 from evenband.recordings.options import ReadOptions
 from evenband.recordings.prepared import PreparedFile
@@ -27,11 +28,17 @@ from evenband.recordings.readers.through_mne import from_mne
 from evenband.recordings.recording import SFREQ, Recording, Segment
 from evenband.recordings.scan import Scan, scan, union
 from evenband.recordings.source import Channel, RawSignal, check_size
-from evenband.recordings.timeline import SHORTEST_SEGMENT_SECONDS, usable_segments
+from evenband.recordings.timeline import (
+    SHORTEST_SEGMENT_SECONDS,
+    in_prepared_rows,
+    is_mostly_marked_bad,
+    usable_segments,
+)
 
 _VALUES_AT_ONCE = 2**21  # a larger segment is streamed
 _SECONDS_AT_ONCE = 30  # so is a longer one, as that is then quicker
 _MEDIAN_PROBES = 16
+_ZERO_MICROVOLTS = 1.0  # an EDF file's nearest step to zero is within this
 
 
 class Survey(NamedTuple):
@@ -60,13 +67,20 @@ def preprocess(source: Path | Any, options: ReadOptions, destination: Path) -> R
         with _reading():
             events = gather_events(opened, path, options, eeg.sfreq)
         found, fingerprint = _scan(opened, selection, fingerprinted)
+        online = _drop_lifeless(opened, selection, found, options)
         missing = union([found.missing[i] for i in selection.rows if i in found.missing])
-        usable = usable_segments(opened, eeg, events, found.padding, missing)
+        usable = usable_segments(opened, selection.rows, events, found.padding, missing)
         try:
             with destination.open("w+b") as file:
                 prepared = PreparedFile(file, len(selection.rows))
                 segments = _write_filtered(opened, selection.rows, usable, options, prepared)
-                amplitude, loud = _check_and_finish(prepared, selection, options)
+                saturated = {
+                    index: in_prepared_rows(spans, usable, segments)
+                    for index, spans in found.saturated.items()
+                }
+                amplitude, loud = finish(prepared, selection, options, saturated, online)
+                kept = [opened.channels[index] for index in selection.kept]
+                bandwidth, notes = quality.usable_bandwidth(kept, prepared, options)
         except BaseException:
             if destination.is_file():
                 destination.unlink()
@@ -75,12 +89,10 @@ def preprocess(source: Path | Any, options: ReadOptions, destination: Path) -> R
             ch_names=[selection.names[index] for index in selection.kept],
             positions=selection.positions(options.montage),
             dropped=selection.dropped,
-            notes=opened.notes + selection.notes,
+            notes=opened.notes + selection.notes + notes,
             native_sfreq=eeg.sfreq,
             duration=opened.duration(eeg),
-            bandwidth=quality.usable_bandwidth(
-                [opened.channels[i] for i in selection.kept], options
-            ),
+            bandwidth=bandwidth,
             amplitude=amplitude,
             fingerprint=fingerprint,
             checksum=prepared.checksum.hexdigest(),
@@ -131,7 +143,6 @@ def _reading() -> Iterator[None]:
 def _scan(
     source: RawSignal, selection: ChannelSelection, fingerprinted: list[int]
 ) -> tuple[Scan, str]:
-    """Scan the samples and drop the channels that hold no signal."""
     eeg = source.channels[selection.kept[0]]
     if eeg.n_times == 0:
         raise EvenbandError("it holds no samples. Copy or export it again.")
@@ -142,12 +153,27 @@ def _scan(
     else:
         found = scan(source, selection.rows)
         fingerprint = scan(source, fingerprinted, fingerprinted).fingerprint
+    return found, fingerprint
+
+
+def _drop_lifeless(
+    source: RawSignal, selection: ChannelSelection, found: Scan, options: ReadOptions
+) -> int | None:
+    """Drop the channels that hold no signal. Returns the online reference, if it is to stay."""
+    eeg = source.channels[selection.kept[0]]
+    marked = [i for i in selection.kept if is_mostly_marked_bad(source, source.channels[i])]
+    selection.drop(marked, "marked bad for most of the time")
     lost = {index: np.diff(spans).sum() for index, spans in found.missing.items()}
     everywhere = min(lost.get(index, 0) for index in selection.kept)
     mostly_missing = [i for i in lost if lost[i] - everywhere >= (eeg.n_times - everywhere) / 2]
     selection.drop(mostly_missing, "its values are mostly missing")
-    selection.drop(found.constant, "flat")
-    return found, fingerprint
+    online = None
+    if options.reference and options.restore_reference and set(selection.kept) - {*found.constant}:
+        scales = quality.declared_scales(source.channels, options)
+        zeros = [i for i, at in found.constant.items() if abs(at * scales[i]) <= _ZERO_MICROVOLTS]
+        online = selection.online_reference(zeros, source.reference)
+    selection.drop([index for index in found.constant if index != online], "flat")
+    return online
 
 
 def _clean(x: np.ndarray, sfreq: float, band_pass: ZeroPhaseFilter) -> np.ndarray:
@@ -194,56 +220,6 @@ def _centred_blocks(
     for block in chain([first], blocks):
         block -= medians
         yield block
-
-
-def _check_and_finish(
-    prepared: PreparedFile, selection: ChannelSelection, options: ReadOptions
-) -> tuple[float, list[tuple[int, int]]]:
-    """Settle the unit, drop bad channels and re-reference. Returns the amplitude and loud spans."""
-    rows = np.array(selection.rows)
-    channels = [selection.channels[index] for index in rows]
-    levels, declared = quality.measure(prepared), quality.declared_scales(channels, options)
-    flat = quality.flat_channels(levels.amplitudes, levels.peaks.max(axis=0))
-    selection.drop(rows[flat].tolist(), "flat")
-    live = np.isin(rows, selection.kept)
-    scales, notes = quality.settle_scales(channels, levels.amplitudes / declared, live, options)
-    selection.notes += notes
-    gains = scales / declared
-
-    limit = options.reject or np.inf
-    loud = quality.mostly_loud(levels.peaks * gains, limit)
-    if loud[live].all():
-        selection.notes.append(f"every channel exceeds {limit:g} µV in most windows; see `reject`")
-    else:
-        selection.drop(rows[loud].tolist(), f"over {limit:g} µV in most windows")
-    selection.settle_duplicates()
-    if options.reference and (bad := set(rows[loud & live].tolist()) & set(selection.reference)):
-        selection.notes.append(f"the reference {selection.names[min(bad)]} is mostly over `reject`")
-    reference = _reference_columns(selection, rows, options)
-    columns = np.flatnonzero(np.isin(rows, selection.kept))
-    amplitude = float(np.median((levels.amplitudes * gains)[columns]))
-
-    if reference or len(columns) < len(rows) or np.any(gains != 1):
-        factors = gains.astype(np.float32)
-        prepared.revise(lambda block: _referenced(block * factors, columns, reference))
-    prepared.finish()
-    may_be_loud = reference or (levels.peaks * gains)[:, columns].max() > 0.999 * limit
-    return amplitude, quality.loud_spans(prepared, limit) if may_be_loud else []
-
-
-def _reference_columns(
-    selection: ChannelSelection, rows: np.ndarray, options: ReadOptions
-) -> list[int]:
-    reference = list(selection.kept) if options.reference == "average" else selection.reference
-    if len(reference) == 1:
-        selection.drop(reference, "it is the reference")
-    return np.flatnonzero(np.isin(rows, reference)).tolist()
-
-
-def _referenced(x: np.ndarray, columns: np.ndarray, reference: list[int]) -> np.ndarray:
-    """Channels lie along axis 1."""
-    kept = x.take(columns, axis=1)
-    return kept - x.take(reference, axis=1).mean(axis=1, keepdims=True) if reference else kept
 
 
 def preprocess_array(
@@ -305,9 +281,9 @@ def preprocess_array(
     if (live := ~quality.flat_channels(stored, np.abs(sample).max(axis=1))).any():
         quality.settle_scales(channels, stored, live, options)
     cleaned *= quality.declared_scales(channels, options).astype(np.float32)[:, None]
-    reference = _reference_columns(selection, rows, options)
+    reference = reference_columns(selection, rows, options)
     return (
-        _referenced(cleaned, np.flatnonzero(np.isin(rows, selection.kept)), reference),
+        referenced(cleaned, np.flatnonzero(np.isin(rows, selection.kept)), reference),
         [selection.names[index] for index in selection.kept],
         selection.positions(options.montage),
     )

@@ -16,10 +16,15 @@ from evenband.recordings.source import Channel
 
 _MOST_ROWS_SAMPLED = 4096
 _FLAT_SHARE = 1e-3  # of the other channels' amplitude, or of the channel's own peak
+_WRONG_SCALE = (1 / 50, 300)  # times the other channels' amplitude
+_FAINT_MICROVOLTS = 1.0
+_BRIEF_ROWS = 50  # about as long as a blink
+_DOUBTFUL_LOW_PASS = 10.0  # Hz; a lower one is more often a high-pass or a time constant
 
 
 @dataclass(frozen=True)
 class Levels:
+    sample: np.ndarray  # (n_channels, n)
     amplitudes: np.ndarray  # (n_channels,)
     peaks: np.ndarray  # (n_windows, n_channels), the greatest magnitude in each 4 s
 
@@ -34,7 +39,8 @@ def measure(prepared: PreparedFile) -> Levels:
         peaks += [
             block[at : at + WINDOW_ROWS].max(axis=0) for at in range(0, len(block), WINDOW_ROWS)
         ]
-    return Levels(amplitudes(np.concatenate(samples).T), np.array(peaks))
+    sample = np.concatenate(samples).T
+    return Levels(sample, amplitudes(sample), np.array(peaks))
 
 
 def sample_rows(n_rows: int) -> np.ndarray:
@@ -110,22 +116,66 @@ def settle_scales(
     raise EvenbandError(units.implausible_amplitude(typical, float(np.median(stored[live]))))
 
 
+def off_scale(microvolts: np.ndarray, live: np.ndarray) -> np.ndarray:
+    """Which channels' amplitudes fit neither the others' nor EEG, as under a wrong unit."""
+    low, high = units.PLAUSIBLE_MICROVOLTS
+    usual = microvolts[live & (microvolts >= low) & (microvolts <= high)]
+    ratio = microvolts / np.median(usual if len(usual) else microvolts[live])
+    faint = (ratio < _WRONG_SCALE[0]) & (microvolts < _FAINT_MICROVOLTS)
+    return faint | ((ratio > _WRONG_SCALE[1]) & (microvolts > high))
+
+
 def mostly_loud(peaks: np.ndarray, limit: float) -> np.ndarray:
     """Which channels are over `limit` in most windows."""
     return (peaks > limit).mean(axis=0) > 0.5
 
 
-def loud_spans(prepared: PreparedFile, limit: float) -> list[tuple[int, int]]:
-    spans = [
+def always_loud(prepared: PreparedFile, limits: np.ndarray) -> np.ndarray:
+    """Which channels are over their `limits` too often to leave room for an epoch between."""
+    over = [
+        np.logical_or.reduceat(np.abs(block) > limits, np.arange(0, len(block), _BRIEF_ROWS))
+        for _, block in prepared.blocks()
+    ]
+    return np.concatenate(over).mean(axis=0) > 0.8
+
+
+def share_of_windows(spans: np.ndarray, n_rows: int) -> float:
+    """The share of 4 s windows that `spans` of rows touch."""
+    windows = union([np.column_stack([spans[:, 0] // WINDOW_ROWS, -(-spans[:, 1] // WINDOW_ROWS)])])
+    return float(np.diff(windows).sum() / -(-n_rows // WINDOW_ROWS))
+
+
+def loud_spans(prepared: PreparedFile, limit: float) -> list[np.ndarray]:
+    return [
         runs((np.abs(block) > limit).any(axis=1)) + first
         for first, block in prepared.blocks()
         if max(block.max(), -block.min()) > limit
     ]
-    return [(start, stop) for start, stop in union(spans).tolist()]
 
 
-def usable_bandwidth(channels: Sequence[Channel], options: ReadOptions) -> float:
+def usable_bandwidth(
+    channels: Sequence[Channel], prepared: PreparedFile, options: ReadOptions
+) -> tuple[float, list[str]]:
     """The least of what the rates, the pass band and the declared low-pass filters let through."""
-    sfreq = channels[0].sfreq
-    declared = [c.low_pass for c in channels if c.low_pass and 0 < c.low_pass <= sfreq / 2]
-    return float(min(resample.FLAT_SHARE * min(sfreq, SFREQ), options.band[1], *declared))
+    sfreq, notes, declared = channels[0].sfreq, [], []
+    stated = {(c.high_pass or 0.0, c.low_pass) for c in channels if c.low_pass and c.low_pass > 0}
+    for high_pass, low_pass in sorted(stated):
+        if high_pass > low_pass:
+            notes.append(
+                f"its high-pass of {high_pass:g} Hz is above its low-pass of {low_pass:g} Hz; "
+                "took them as swapped"
+            )
+        low_pass = max(high_pass, low_pass)
+        if low_pass < _DOUBTFUL_LOW_PASS and _share_of_power_above(2 * low_pass, prepared) > 0.05:
+            notes.append(f"its signal belies its low-pass of {low_pass:g} Hz, which is ignored")
+        elif low_pass <= sfreq / 2:
+            declared.append(low_pass)
+    return float(min(resample.FLAT_SHARE * min(sfreq, SFREQ), options.band[1], *declared)), notes
+
+
+def _share_of_power_above(hertz: float, prepared: PreparedFile) -> float:
+    """In the typical channel, at the recording's start."""
+    _, block = next(prepared.blocks())
+    power = np.abs(np.fft.rfft(block * np.hanning(len(block))[:, None], axis=0)) ** 2
+    above = np.fft.rfftfreq(len(block), 1 / SFREQ) > hertz
+    return float(np.nanmedian(power[above].sum(axis=0) / power.sum(axis=0)))

@@ -41,5 +41,5 @@ class Recording(BaseModel):
     checksum: str | None = None  # of the prepared samples; a corpus of format 1 has none
     # Padding, gaps, non-finite samples and spans marked bad are in no segment.
     segments: list[Segment] = Field(validation_alias=AliasChoices("segments", "stretches"))
-    loud: list[tuple[int, int]]  # rows `start:stop` where a kept channel is over `reject`
+    loud: list[tuple[int, int]]  # rows `start:stop` where a channel is over `reject` or saturated
     events: list[Event]

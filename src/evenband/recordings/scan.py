@@ -1,4 +1,4 @@
-"""One pass over the stored samples: padding, missing values, dead channels and the fingerprint."""
+"""A pass over the stored samples: padding, missing values, dead or clipped channels, a hash."""
 
 import hashlib
 import math
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evenband.recordings.saturation import held_extremes, saturated_spans
 from evenband.recordings.source import RawSignal
 
 PADDING_SECONDS = 0.25
@@ -20,7 +21,8 @@ class Scan:
 
     padding: np.ndarray
     missing: dict[int, np.ndarray]
-    constant: list[int]
+    constant: dict[int, float]
+    saturated: dict[int, np.ndarray]
     fingerprint: str
 
 
@@ -31,6 +33,7 @@ def scan(source: RawSignal, channels: Sequence[int], fingerprinted: Sequence[int
     hashes = [hashlib.sha256() for _ in channels]
     lowest, highest = np.full(len(channels), np.inf), np.full(len(channels), -np.inf)
     missing, still = defaultdict(list), []
+    held: set[tuple[int, float]] = set()
     position, previous = 0, None
     for block in source.blocks(channels, 0, first.n_times):
         low, high = block.min(axis=1), block.max(axis=1)
@@ -46,7 +49,9 @@ def scan(source: RawSignal, channels: Sequence[int], fingerprinted: Sequence[int
         rises, falls = (_steps(block, previous, compare) for compare in (np.greater, np.less))
         for digest, bits in zip(hashes, rises, strict=True):
             digest.update(bits)
-        moving = np.unpackbits(np.bitwise_or.reduce(rises | falls), count=block.shape[1])
+        moves = rises | falls
+        held.update(held_extremes(block, moves, low, high))
+        moving = np.unpackbits(np.bitwise_or.reduce(moves), count=block.shape[1])
         spans = runs(moving == 0)
         may_matter = (np.diff(spans)[:, 0] >= shortest - 1) | (spans[:, 0] == 0)
         still.append(spans[may_matter | (spans[:, 1] == block.shape[1])] + position)
@@ -58,10 +63,16 @@ def scan(source: RawSignal, channels: Sequence[int], fingerprinted: Sequence[int
     alive = [
         row for row, index in enumerate(channels) if index in fingerprinted and ranges[row] > 0
     ]
+    at_an_end = {row for row, value in held if value in (lowest[row], highest[row])}
     return Scan(
         padding=padding[np.diff(padding)[:, 0] >= shortest],
         missing={index: union(spans) for index, spans in missing.items()},
-        constant=[index for row, index in enumerate(channels) if not ranges[row] > 0],
+        constant={index: lowest[row] for row, index in enumerate(channels) if not ranges[row] > 0},
+        saturated={
+            channels[row]: saturated_spans(source, channels[row], lowest[row], highest[row])
+            for row in at_an_end
+            if ranges[row] > 0
+        },
         fingerprint=_fingerprint([hashes[row].digest() for row in alive], ranges[alive], position),
     )
 

@@ -37,6 +37,10 @@ class Channel:
     trigger: bool = False
     low_pass: float | None = None  # declared, in Hz
     position: Position | None = None
+    high_pass: float | None = None  # declared, in Hz
+    reference: str = ""  # the electrode that it was measured against, where that is stated
+    transducer: str = ""
+    bad_spans: list[Event] = field(default_factory=list)  # of this channel alone
 
 
 class ClockMark(NamedTuple):
@@ -54,7 +58,9 @@ class RawSignal:
     events: list[Event] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     line_freq: float | None = None
+    reference: str = ""  # what a sidecar says of the online reference
     events_are_complete: bool = False  # so no trigger channel is searched for more
+    epoch_seconds: float | None = None  # if a header says that it is epoched; 0 if not how long
 
     @property
     def names(self) -> list[str]:
@@ -71,6 +77,14 @@ class RawSignal:
         at = bisect_right(self.clock_marks, (start + 0.5) / sfreq, key=lambda s: s.stored) - 1
         onset = self.clock_marks[at].onset + start / sfreq - self.clock_marks[at].stored
         return Event(float(onset), float(stop - start) / sfreq if stop - start > 1 else 0.0, name)
+
+    def add_annotation(self, event: Event, channels: Sequence[int]) -> None:
+        """A bad span that names `channels` spoils no others."""
+        if channels and re.match(r"(?i)bad(?![a-z])", event.name):
+            for index in channels:
+                self.channels[index].bad_spans.append(event)
+        else:
+            self.events.append(event)
 
     def duration(self, channel: Channel) -> float:
         """Seconds from the first sample to the last, gaps included."""

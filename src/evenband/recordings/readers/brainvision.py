@@ -6,13 +6,15 @@ names, and is several times slower on long files.
 
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
 from evenband.errors import EvenbandError
-from evenband.recordings import folders
+from evenband.recordings import links
 from evenband.recordings.montages import HEAD_RADIUS
+from evenband.recordings.readers.through_mne import read_with_mne
 from evenband.recordings.recording import Event
 from evenband.recordings.source import Channel, RawSignal, check_size, matrix_reader, number
 
@@ -41,25 +43,52 @@ class _Text:
         return self._sections.get(section, {})
 
 
-def linked_files(path: Path) -> tuple[Path | None, Path | None]:
-    """The sample file and the marker file of a header."""
-    common = _Text(path)["common infos"]
-
-    def locate(key: str, usual_suffix: str) -> Path | None:
-        # Renaming a recording's files leaves the old names inside its header.
-        named = PureWindowsPath(common.get(key, "").replace("$b", path.stem))
-        same_stem = folders.find(path.parent, path.stem + (named.suffix or usual_suffix))
-        return same_stem or folders.find(path.parent, named.name)
-
-    return locate("datafile", ".eeg"), locate("markerfile", ".vmrk")
-
-
-def is_binary(path: Path) -> bool:
-    return _Text(path)["common infos"].get("dataformat", "").upper() != "ASCII"
-
-
-def read_brainvision(path: Path) -> RawSignal:
+def linked_files(path: Path) -> list[Path | None]:
+    """The files that could hold its samples, and its markers."""
     header = _Text(path)
+    samples = links.namesake_and_named(path, _named(path, header, "datafile"), ".eeg")
+    return [*samples, _marker_file(path, header)]
+
+
+def _named(path: Path, header: _Text, key: str) -> str:
+    return header["common infos"].get(key, "").replace("$b", path.stem)
+
+
+def _marker_file(path: Path, header: _Text) -> Path | None:
+    usual_suffix = ".amrk" if path.suffix.lower() == ".ahdr" else ".vmrk"
+    own, named = links.namesake_and_named(path, _named(path, header, "markerfile"), usual_suffix)
+    # A header that was never renamed may share another's markers on purpose.
+    was_renamed = PureWindowsPath(_named(path, header, "datafile")).stem != path.stem
+    return own or (None if named and was_renamed and links.other_owner(named, path) else named)
+
+
+def read_brainvision(path: Path, cleanup: ExitStack) -> RawSignal:
+    header = _Text(path)
+    common, markers = header["common infos"], _marker_file(path, header)
+    if not common:
+        raise EvenbandError("it is no BrainVision header. Copy or export it again.")
+    samples = links.samples_of(path, _named(path, header, "datafile"), ".eeg")
+    if common.get("dataformat", "").upper() == "ASCII" or path.suffix.lower() == ".ahdr":
+        found = {common.get("datafile"): samples, common.get("markerfile"): markers}
+        others = {name: file for name, file in found.items() if name and file}
+        alias = links.among(path, path.stem + path.suffix.lower(), others, cleanup)
+        source = read_with_mne(alias, cleanup)
+        source.events.clear()
+    else:
+        source = _read_binary(header, samples)
+    for index, channel in enumerate(source.channels, 1):
+        channel.reference = _fields(header["channel infos"].get(f"ch{index}", ""), 2)[1].strip()
+    if markers:
+        _add_markers(source, markers)
+    elif common.get("markerfile"):
+        source.notes.append("its marker file is missing, so its events and pauses are unknown")
+    is_segmented = common.get("segmentationtype", "").upper() in ("MARKERBASED", "FIXTIME")
+    if is_segmented and (length := number(common.get("segmentdatapoints"))):
+        source.epoch_seconds = length / source.channels[0].sfreq
+    return source
+
+
+def _read_binary(header: _Text, samples: Path) -> RawSignal:
     common, binary = header["common infos"], header["binary infos"]
     n_channels = int(number(common.get("numberofchannels")) or 0)
     interval = number(common.get("samplinginterval"))
@@ -72,32 +101,32 @@ def read_brainvision(path: Path) -> RawSignal:
         raise EvenbandError("it holds spectra, not a signal. Export the signal in time instead.")
     sfreq, claimed = 1e6 / interval, int(number(common.get("datapoints")) or 0)
     check_size(n_channels, claimed / sfreq)
-    samples, markers = linked_files(path)
-    if samples is None:
-        raise EvenbandError(
-            f"its samples ({common.get('datafile')}) are missing. Put that file beside it."
-        )
+    for key in ("SegmentHeaderSize", "ChannelOffset"):
+        if number(binary.get(key.lower())):
+            raise EvenbandError(f"its samples are laid out with a {key}. Export it without one.")
+    offset, trailer = (int(number(binary.get(key)) or 0) for key in ("dataoffset", "trailersize"))
     if binary.get("usebigendianorder", "").upper() == "YES":
         dtype = dtype.replace("<", ">")
-    n_times, spare = divmod(samples.stat().st_size, n_channels * np.dtype(dtype).itemsize)
+    n_bytes = max(0, samples.stat().st_size - offset - trailer)
+    n_times, spare = divmod(n_bytes, n_channels * np.dtype(dtype).itemsize)
     interleaved = common.get("dataorientation", "").upper() != "VECTORIZED"
     truncated = spare > 0 or n_times < claimed
     if n_times == 0 or (truncated and not interleaved):
         raise EvenbandError(f"its samples ({samples.name}) are cut short. Copy that file again.")
 
     channels, resolutions = _channels(header, n_channels, sfreq, n_times)
-    stored = matrix_reader(samples, dtype, (n_channels, n_times), interleaved=interleaved)
+    stored = matrix_reader(
+        samples, dtype, (n_channels, n_times), interleaved=interleaved, offset=offset
+    )
 
     def read(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
         block = stored(rows, start, stop)
         block *= resolutions[list(rows), None]
         return block
 
-    source = RawSignal(channels, read, events=_markers(markers, sfreq) if markers else [])
+    source = RawSignal(channels, read)
     if truncated:
         source.notes.append(f"truncated: read the {n_times} whole samples that are there")
-    if markers is None and common.get("markerfile"):
-        source.notes.append("its marker file is missing, so its events and pauses are unknown")
     return source
 
 
@@ -144,12 +173,18 @@ def _declared_low_passes(comment: str) -> dict[int, float]:
     return lowest
 
 
-def _markers(path: Path, sfreq: float) -> list[Event]:
+def _add_markers(source: RawSignal, path: Path) -> None:
     """Named `type/description`, as MNE names them."""
-    events = []
+    sfreq = source.channels[0].sfreq
     for line in _Text(path)["marker infos"].values():
-        kind, description, point, length = _fields(line, 4)
+        kind, description, point, length, channel = _fields(line, 5)
         if (position := number(point)) is not None:
             onset, duration = (position - 1) / sfreq, (number(length) or 0) / sfreq
-            events.append(Event(onset, duration, f"{kind}/{description}"))
-    return events
+            index = int(number(channel) or 0) - 1  # 0 stands for all channels
+            named = [index] if 0 <= index < len(source.channels) else []
+            source.add_annotation(Event(onset, duration, f"{kind}/{description}"), named)
+    # A segmented export repeats the marker that each segment was cut around as `Time 0`.
+    taken = {e.onset for e in source.events if not e.name.startswith(("Time 0/", "New Segment/"))}
+    source.events = [
+        e for e in source.events if e.onset not in taken or not e.name.startswith("Time 0/")
+    ]

@@ -31,6 +31,9 @@ _FIELD_WIDTHS = {
 _ANNOTATION_LABELS = ("EDF Annotations", "BDF Annotations")
 _ANNOTATION = re.compile(rb"([+-]\d+\.?\d*)(?:\x15(\d*\.?\d*))?\x14([^\x00]*)")
 _LOW_PASS = re.compile(r"LPF?\s*[:=]?\s*(\d+(?:[.,]\d+)?)\s*(k?)", re.I)
+_HIGH_PASS = re.compile(
+    r"HPF?\s*[:=]?\s*(\d+(?:[.,]\d+)?)(?![\d.,]*\s*s\b)", re.I
+)  # not in seconds
 _BIOSEMI_TRIGGER_BITS = 0xFFFF  # the upper byte of Status reports on the amplifier
 
 
@@ -150,12 +153,18 @@ def read_edf(path: Path) -> RawSignal:
             unit=signal.fields["unit"],
             excluded=None if calibration else "its header gives no range to scale it by",
             low_pass=declared_low_pass(signal.fields["prefilter"]),
+            high_pass=declared_high_pass(signal.fields["prefilter"]),
+            transducer=signal.fields["transducer"],
         )
         for signal, calibration in zip(signals, calibrations, strict=True)
     ]
     events, record_onsets = _annotations(file)
     lead = record_onsets.get(0, 0.0)  # the header's start time has only whole seconds
-    source = RawSignal(channels, read, _clock_marks(file, record_onsets), _shifted(events, -lead))
+    source = RawSignal(channels, read, _clock_marks(file, record_onsets))
+    index_of = {channel.name: index for index, channel in enumerate(channels)}
+    for event in _shifted(events, -lead):
+        label = event.name.partition("@@")[2]  # how MNE names an annotation's channel
+        source.add_annotation(event, [index_of[label]] if label and label in index_of else [])
     if file.claimed and file.n_records < file.claimed:
         source.notes.append(
             f"truncated: read the {file.n_records} whole records of the {file.claimed} "
@@ -230,6 +239,11 @@ def _from_24_bits(stored: np.ndarray) -> np.ndarray:
 def declared_low_pass(prefilter: str) -> float | None:
     match = _LOW_PASS.search(prefilter)
     return (number(match[1]) or 0) * (1000 if match[2] else 1) if match else None
+
+
+def declared_high_pass(prefilter: str) -> float | None:
+    match = _HIGH_PASS.search(prefilter)
+    return number(match[1]) if match else None
 
 
 def _annotations(file: _File) -> tuple[list[Event], dict[int, float]]:

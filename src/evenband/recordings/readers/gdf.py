@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 
 from evenband.errors import EvenbandError
-from evenband.recordings.readers.edf import declared_low_pass
+from evenband.recordings.readers.edf import declared_high_pass, declared_low_pass
 from evenband.recordings.recording import Event
 from evenband.recordings.source import Channel, RawSignal, check_size, number
 
@@ -87,11 +87,14 @@ def _channel(signals: np.void, index: int, seconds: float, n_records: int) -> Ch
         for key in ("label", "unit", "filters")
     )
     samples, low_pass = int(signals["samples"][index]), declared_low_pass(filters)
+    high_pass = declared_high_pass(filters)
     if "unit_code" in (signals.dtype.names or ()):
         code = int(signals["unit_code"][index])
         unit = _UNIT_CODES.get(code, f"GDF code {code}") or unit
         low_pass = number(signals["low_pass"][index]) or low_pass
-    return Channel(label, round(samples / seconds, 9), samples * n_records, unit, low_pass=low_pass)
+        high_pass = number(signals["high_pass"][index]) or high_pass
+    sfreq, n_times = round(samples / seconds, 9), samples * n_records
+    return Channel(label, sfreq, n_times, unit, low_pass=low_pass, high_pass=high_pass)
 
 
 def _events(file: IO[bytes], version: float, sfreq: float) -> list[Event]:

@@ -1,48 +1,46 @@
 """MNE's objects, and the formats that are read by MNE."""
 
 import re
-import tempfile
 from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from evenband.electrodes import looks_like_eeg
 from evenband.errors import EvenbandError
-from evenband.recordings import folders
+from evenband.recordings import folders, links
+from evenband.recordings.readers.arrays import Epoch, lay_end_to_end
+from evenband.recordings.readers.neuroscan import open_cnt
 from evenband.recordings.recording import Event
-from evenband.recordings.source import Channel, ClockMark, RawSignal, Read, check_size, event_name
+from evenband.recordings.source import Channel, RawSignal, check_size
 from evenband.recordings.units import microvolts_per
 
 _HEAD_FRAME = 4  # FIFF's code
-_EEGLAB_BOUNDARY = "-99"  # where event types are numbers
 
 
 def read_with_mne(path: Path, cleanup: ExitStack) -> RawSignal:
     import mne
 
     name = path.name.lower()
-    if path.suffix != path.suffix.lower() and not name.endswith((".fif", ".eeg")):
-        path = _lower_case_alias(path, cleanup)
     is_fif = name.endswith((".fif", ".fif.gz"))
+    if not name.endswith(".fif"):
+        path = _as_mne_seeks_it(path, cleanup)
     with mne.utils.use_log_level("error"):
         if is_fif:
             opened = _read_fif(path)
-        elif name.endswith(".set"):
-            opened = _read_eeglab(path)
+        elif name.endswith(".cnt"):
+            opened = open_cnt(path)
         elif name.endswith(".data"):
             opened = mne.io.read_raw_nicolet(path, ch_type="eeg")
         else:
             opened = mne.io.read_raw(path)
     source = from_mne(opened, stored_unit="V" if is_fif else "µV")
     if isinstance(opened, mne.io.BaseRaw):
-        _keep_to_stored_samples(source)
-    if name.endswith(".set"):
-        if isinstance(opened, mne.BaseEpochs):
-            _name_epochs(source, annotation_events(mne.read_annotations(path)))
-        source.events = [event._replace(name=_eeglab_name(event.name)) for event in source.events]
+        keep_to_stored_samples(source)
     return source
 
 
@@ -53,22 +51,12 @@ def from_mne(opened: Any, stored_unit: str = "V") -> RawSignal:
     """
     import mne
 
-    if isinstance(opened, mne.io.BaseRaw):
-        source = RawSignal([], _raw_reader(opened), events=annotation_events(opened.annotations))
-        source.events = [e._replace(onset=e.onset - opened.first_time) for e in source.events]
-        n_times = int(opened.n_times)
-    elif isinstance(opened, mne.BaseEpochs):
-        source, n_times = _from_epochs(opened)
-    else:
+    if not isinstance(opened, mne.io.BaseRaw | mne.BaseEpochs):
         raise EvenbandError(
             f"a {type(opened).__name__} is not a recording. Give a path, a Raw or an Epochs object."
         )
-    info = opened.info
-    check_size(info["nchan"], n_times / info["sfreq"])
-    source.channels = [
-        _channel(info, index, kind, n_times, stored_unit)
-        for index, kind in enumerate(opened.get_channel_types())
-    ]
+    is_raw = isinstance(opened, mne.io.BaseRaw)
+    source = _from_raw(opened, stored_unit) if is_raw else _from_epochs(opened, stored_unit)
     per_volt = 1e6 / (microvolts_per(stored_unit) or 1.0)
     scales = np.array([1.0 if channel.trigger else per_volt for channel in source.channels])
     in_volts = source.read
@@ -110,32 +98,13 @@ def _read_fif(path: Path) -> Any:
             raise error from None
 
 
-def _read_eeglab(path: Path) -> Any:
-    import mne
-
-    try:
-        return mne.io.read_raw_eeglab(path)
-    except TypeError as error:
-        if "trials" not in str(error):
-            raise
-    return mne.read_epochs_eeglab(path)
+def persyst_samples(path: Path) -> str:
+    """The name that a `.lay` header gives to its file of samples."""
+    named = re.search(r"(?im)^file=(.*)", path.read_text("utf-8", "replace"))
+    return named[1].strip() if named else ""
 
 
-def _eeglab_name(name: str) -> str:
-    return "boundary" if event_name(name) == _EEGLAB_BOUNDARY else event_name(name)
-
-
-def _name_epochs(source: RawSignal, events: list[Event]) -> None:
-    """Name each epoch by the event at its time zero. MNE joins all of its events into one name."""
-    sfreq = source.channels[0].sfreq
-    at_sample = {round(event.onset * sfreq): event.name for event in reversed(events)}
-    source.events = [
-        event._replace(name=at_sample.get(round(event.onset * sfreq), event.name))
-        for event in source.events
-    ]
-
-
-def _keep_to_stored_samples(source: RawSignal) -> None:
+def keep_to_stored_samples(source: RawSignal) -> None:
     """MNE believes a header even if the samples end sooner, and fails on reaching that end."""
 
     def is_absent(sample: int) -> bool:
@@ -153,25 +122,59 @@ def _keep_to_stored_samples(source: RawSignal) -> None:
             channel.n_times = present
 
 
-def _lower_case_alias(path: Path, cleanup: ExitStack) -> Path:
-    """A link to `path`, among links to its companions, since MNE knows only lower-case suffixes."""
-    aliases = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-    for file in folders.starting_with(path.parent, f"{path.stem}."):
-        for name in (file.name, path.stem + file.name[len(path.stem) :].lower()):
-            if not (aliases / name).exists():
-                (aliases / name).symlink_to(file.absolute())
-    return aliases / (path.stem + path.suffix.lower())
+def _as_mne_seeks_it(path: Path, cleanup: ExitStack) -> Path:
+    """`path`, or a link to it among links to its companions, since MNE insists on letter case."""
+    suffix = path.suffix.lower()
+    if suffix == ".lay":
+        name = persyst_samples(path)
+        samples = links.samples_of(path, name, ".dat")
+        if (path.suffix, samples.name) != (suffix, name):
+            return links.among(path, path.stem + suffix, {name: samples}, cleanup)
+        return path
+    spell = str.upper if suffix == ".eeg" else str.lower  # Nihon Kohden's are capitals
+    beside = folders.starting_with(path.parent, f"{path.stem}.")
+    sought = {path.stem + spell(file.name[len(path.stem) :]): file for file in beside}
+    checked = beside if suffix == ".eeg" else [path]
+    if all(file.suffix == spell(file.suffix) for file in checked):
+        return path
+    others = {file.name: file for file in beside} | sought
+    return links.among(path, path.stem + spell(suffix), others, cleanup)
 
 
-def _raw_reader(raw: Any) -> Read:
-    return lambda channels, start, stop: raw.get_data(list(channels), start, stop, verbose="error")
+def _from_raw(raw: Any, unit: str) -> RawSignal:
+    def read(channels: Sequence[int], start: int, stop: int) -> np.ndarray:
+        return raw.get_data(list(channels), start, stop, verbose="error")
+
+    source = RawSignal(_channels(raw, int(raw.n_times), unit), read)
+    index_of = {name: index for index, name in enumerate(raw.ch_names)}
+    annotations = raw.annotations
+    for event, names in zip(annotation_events(annotations), annotations.ch_names, strict=True):
+        shifted = event._replace(onset=event.onset - raw.first_time)
+        source.add_annotation(shifted, [index_of[name] for name in names if name in index_of])
+    if type(raw).__name__ == "RawNihon":
+        _mend_nihon_kohden(source)
+    return source
 
 
-def _from_epochs(epochs: Any) -> tuple[RawSignal, int]:
-    """Epochs are laid end to end, each a segment with an event at its time zero."""
+def _mend_nihon_kohden(source: RawSignal) -> None:
+    """MNE takes any name with a Z for an auxiliary input, and misreads across a pause."""
+    for channel in source.channels:
+        if channel.other_type == "MISC" and looks_like_eeg(channel.name):
+            channel.other_type = None
+    sfreq, within_a_block = source.channels[0].sfreq, source.read
+    seams = [round(e.onset * sfreq + 0.5) for e in source.events if e.name == "EDGE boundary"]
+
+    def read(channels: Sequence[int], start: int, stop: int) -> np.ndarray:
+        edges = [start, *(seam for seam in seams if start < seam < stop), stop]
+        return np.hstack([within_a_block(channels, *span) for span in pairwise(edges)])
+
+    source.read = read
+
+
+def _from_epochs(epochs: Any, unit: str) -> RawSignal:
     if not epochs.preload:
         epochs = epochs.copy().drop_bad(verbose="error")
-    length, sfreq = len(epochs.times), epochs.info["sfreq"]
+    length = len(epochs.times)
 
     def read(channels: Sequence[int], start: int, stop: int) -> np.ndarray:
         first, skip = divmod(start, length)
@@ -180,31 +183,24 @@ def _from_epochs(epochs: Any) -> tuple[RawSignal, int]:
         return np.hstack(list(values))[:, skip : skip + stop - start]
 
     names = {code: name for name, code in epochs.event_id.items()}
-    seconds = length / sfreq
-    before = -float(epochs.tmin) if epochs.tmin <= 0 <= epochs.tmax else 0.0
-    starts = [index * seconds for index in range(len(epochs.events))]
-    events = [
-        Event(start + before, seconds - before, str(names.get(code, code)))
-        for start, code in zip(starts, epochs.events[:, 2], strict=True)
-    ]
-    source = RawSignal([], read, [ClockMark(start, start) for start in starts], events)
-    source.events_are_complete = True
-    if before:
-        source.notes.append(
-            f"each epoch begins {before:g} s before its event and lasts {seconds:g} s; "
-            f"offset = {-before:g} starts a window with the epoch"
-        )
-    return source, length * len(starts)
+    source = RawSignal(_channels(epochs, length * len(epochs.events), unit), read)
+    codes, tmin = epochs.events[:, 2], float(epochs.tmin)
+    lay_end_to_end(source, [Epoch(length, tmin, str(names.get(code, code))) for code in codes])
+    return source
 
 
-def _channel(info: Any, index: int, kind: str, n_times: int, unit: str) -> Channel:
-    described = info["chs"][index]
-    channel = Channel(described["ch_name"], float(info["sfreq"]), n_times, unit)
-    channel.trigger, channel.low_pass = kind == "stim", info["lowpass"]
-    if kind != "eeg":
-        channel.other_type = kind.upper()
-    channel.bad = channel.name in info["bads"]
-    x, y, z = map(float, described["loc"][:3])
-    if described["coord_frame"] == _HEAD_FRAME:
-        channel.position = (x, y, z)
-    return channel
+def _channels(opened: Any, n_times: int, unit: str) -> list[Channel]:
+    info, channels = opened.info, []
+    check_size(info["nchan"], n_times / info["sfreq"])
+    for described, kind in zip(info["chs"], opened.get_channel_types(), strict=True):
+        channel = Channel(described["ch_name"], float(info["sfreq"]), n_times, unit)
+        channel.low_pass, channel.high_pass = info["lowpass"], info["highpass"]
+        channel.trigger = kind == "stim"
+        if kind != "eeg":
+            channel.other_type = kind.upper()
+        channel.bad = channel.name in info["bads"]
+        x, y, z = map(float, described["loc"][:3])
+        if described["coord_frame"] == _HEAD_FRAME:
+            channel.position = (x, y, z)
+        channels.append(channel)
+    return channels
