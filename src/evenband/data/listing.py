@@ -85,9 +85,8 @@ def select(name: str, origin: str, task: Task, recordings: dict[str, Any]) -> Li
 def _may_hide_recordings(source: Any) -> bool:
     if not isinstance(source, Path):
         return False
-    return is_archive(source) or not (
-        why_unread(source) or os.path.isfile(source) or is_recording(source)
-    )
+    is_file = os.path.isfile(source)  # noqa: PTH113, as pathlib raises where it may not look
+    return is_archive(source) if is_file else not is_recording(source)
 
 
 def apply_pattern(paths: list[str], pattern: str | None, name: str) -> tuple[list[str], list[str]]:

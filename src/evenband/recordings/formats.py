@@ -61,7 +61,8 @@ def is_recording(path: Path) -> bool:
     A damaged recording counts, so that it is reported rather than passed over.
     """
     name, suffix = path.name.lower(), _suffix(path)
-    if name.startswith((".", "~$")) or (suffix in _FOLDER_FORMATS) != os.path.isdir(path):  # noqa: PTH112
+    is_folder = os.path.isdir(path)  # noqa: PTH112, as pathlib raises where it may not look
+    if name.startswith((".", "~$")) or (suffix in _FOLDER_FORMATS) != is_folder:
         return False
     try:
         if path.is_fifo():
