@@ -50,6 +50,13 @@ def test_lost_samples_are_a_gap_that_moves_no_marker(saved):
     assert "1 of its 3 markers precede its first sample" in recording.notes
 
 
+def test_frequent_losses_are_not_taken_for_a_lower_rate(saved):
+    recording, _ = read(saved(eeg(rows=np.arange(5000) % 500 < 400)))
+    assert recording.native_sfreq == SFREQ
+    assert spans(recording)[0] == (0, 1.6)
+    assert len(recording.segments) == 10
+
+
 @pytest.mark.parametrize("nominal", [0, 500])
 def test_time_stamps_overrule_a_rate_that_is_absent_or_wrong(saved, nominal):
     recording, values = read(saved(eeg(sfreq=nominal)))

@@ -53,6 +53,11 @@ class ReadOptions(Preprocessing):
         description="Leave out windows that exceed this many microvolts; 0 keeps them all.",
     )
 
+    @field_validator("stream", mode="before")
+    @classmethod
+    def _number_as_text(cls, stream: object) -> object:
+        return str(stream) if isinstance(stream, int) else stream
+
     @field_validator("unit")
     @classmethod
     def _is_a_voltage(cls, unit: str | float | None) -> str | float | None:
@@ -64,11 +69,6 @@ class ReadOptions(Preprocessing):
         except ValueError:
             pass
         raise ValueError("expected uV, mV, V, nV or a positive number of microvolts per count")
-
-    @field_validator("stream", mode="before")
-    @classmethod
-    def _number_as_text(cls, stream: object) -> object:
-        return str(stream) if isinstance(stream, int) else stream
 
     _reject_may_be_off = field_validator("reject", mode="before")(off_is_zero)
     _names = field_validator("channels", "pick", mode="before")(split_at_commas)

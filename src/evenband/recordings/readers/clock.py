@@ -89,7 +89,7 @@ def _rate_and_gaps(
     elif abs(measured / stated - 1) > 0.03:
         notes.append(f"read at {stated:g} Hz, though the column {name!r} suggests {nominal:g} Hz")
         return sfreq, [], notes
-    return sfreq, _gaps(seconds, measured, sfreq, steady), notes
+    return sfreq, find_gaps(seconds, measured, sfreq, steady), notes
 
 
 def _step(times: np.ndarray) -> float:
@@ -130,7 +130,7 @@ def _in_seconds(times: np.ndarray, name: str, stated: float | None) -> np.ndarra
     return None
 
 
-def _gaps(seconds: np.ndarray, measured: float, sfreq: float, steady: bool) -> list[ClockMark]:
+def find_gaps(seconds: np.ndarray, measured: float, sfreq: float, steady: bool) -> list[ClockMark]:
     """A gap is a jump of the clock that later rows do not make up for."""
     least = 0.6 / measured if steady else _LEAST_GAP_SECONDS
     context = 1 if steady else round(2 * sfreq)

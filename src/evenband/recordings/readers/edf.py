@@ -28,12 +28,11 @@ _FIELD_WIDTHS = {
     "prefilter": 80,
     "samples": 8,
 }
+# A high-pass in seconds is a time constant.
+_HIGH_PASS = re.compile(r"HPF?\s*[:=]?\s*(\d+(?:[.,]\d+)?)(?![\d.,]*\s*s\b)", re.I)
 _ANNOTATION_LABELS = ("EDF Annotations", "BDF Annotations")
 _ANNOTATION = re.compile(rb"([+-]\d+\.?\d*)(?:\x15(\d*\.?\d*))?\x14([^\x00]*)")
 _LOW_PASS = re.compile(r"LPF?\s*[:=]?\s*(\d+(?:[.,]\d+)?)\s*(k?)", re.I)
-_HIGH_PASS = re.compile(
-    r"HPF?\s*[:=]?\s*(\d+(?:[.,]\d+)?)(?![\d.,]*\s*s\b)", re.I
-)  # not in seconds
 _BIOSEMI_TRIGGER_BITS = 0xFFFF  # the upper byte of Status reports on the amplifier
 
 

@@ -18,7 +18,7 @@ from evenband.electrodes.names import electrodes_in
 from evenband.errors import EvenbandError
 from evenband.recordings.options import ReadOptions
 from evenband.recordings.readers.arrays import matrix_in_memory, named_channels
-from evenband.recordings.readers.clock import read_clock
+from evenband.recordings.readers.clock import find_gaps, read_clock
 from evenband.recordings.recording import Event
 from evenband.recordings.source import Channel, ClockMark, RawSignal, event_name, number
 from evenband.recordings.tables import find_column
@@ -163,11 +163,21 @@ def _eeg_stream(streams: Sequence[_Stream], name: str | None) -> _Stream:
 
 
 def _clock(eeg: _Stream, stated: float | None) -> tuple[float, list[ClockMark], list[str]]:
-    """The nominal rate, unless the time stamps are far from it."""
+    """The nominal rate, unless both the usual and the mean step of the time stamps belie it."""
+    if nominal := eeg.sfreq or stated:
+        _, clock_marks, doubts = read_clock(eeg.stamps, "time stamps", nominal)
+        if not doubts:
+            return nominal, clock_marks, []
+        if abs(np.median(np.diff(eeg.stamps)) * nominal - 1) < _RATE_TOLERANCE:
+            lost = 1 - len(eeg.stamps) / nominal / np.ptp(eeg.stamps)
+            notes = [f"its time stamps show that {lost:.0%} of its samples are lost"]
+            if lost > 0:
+                return (
+                    nominal,
+                    [ClockMark(0.0, 0.0), *find_gaps(eeg.stamps, nominal, nominal, False)],
+                    notes,
+                )
     measured, clock_marks, _ = read_clock(eeg.stamps, "time stamps", None)
-    nominal = eeg.sfreq or stated
-    if nominal and abs(measured / nominal - 1) < _RATE_TOLERANCE:
-        return read_clock(eeg.stamps, "time stamps", nominal)
     claim = f"claims {eeg.sfreq:g} Hz" if eeg.sfreq else "states no rate"
     return measured, clock_marks, [f"its EEG {claim}; read at its time stamps' {measured:g} Hz"]
 
