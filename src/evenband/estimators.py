@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from evenband.data.corpus import Corpus
 from evenband.data.epochs import Preprocess, as_windows, read_epochs
+from evenband.data.flat import without_flat
 from evenband.data.in_memory import as_corpus
 from evenband.data.splits import final_fold
 from evenband.data.task import Task
@@ -230,7 +231,7 @@ class EEGClassifier(ClassifierMixin, _Estimator):
                 f"Fitting needs two classes or more, each with two usable epochs; y has {found}. "
                 "Add epochs, or leave the class out."
             )
-        windows = replace(windows, classes=names)
+        windows = without_flat(replace(windows, classes=names))
         learner = model.for_windows(windows).learner(Context(job, corpus))
         everyone = final_fold(windows.table, corpus.task)
         fitted = fit_fold(learner, FeatureStore(windows, task, job.runtime), everyone, job.seed)
@@ -242,6 +243,7 @@ class EEGClassifier(ClassifierMixin, _Estimator):
         """`(n_epochs, n_classes)` in the order of `classes_`, for equally likely classes."""
         check_is_fitted(self)
         windows = self._new_windows(X, self.decoder_.spec, self.decoder_.wiring.n_times)
+        windows = without_flat(windows) if self.decoder_.spec.masks else windows
         logits = self.decoder_.window_logits(windows, self._runtime())
         return softmax(logits[:, self._columns].astype(np.float64), axis=1)
 

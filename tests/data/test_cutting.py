@@ -94,7 +94,7 @@ def test_files_mne_objects_and_arrays_agree(tmp_path):
     np.testing.assert_allclose(array.X, expected, atol=0.01)
     named = load_windows({"ann/rest": raw}, pattern="{subject}/{label}")
     assert (set(named.subjects), named.classes) == ({"ann"}, ["rest"])
-    assert len(load_windows([raw, raw.copy().crop(0, 5)])) == 4
+    assert len(load_windows([raw, raw.copy().crop(0, 5)])) == 3  # the crop is a copy
 
 
 def test_epochs_give_a_window_each():

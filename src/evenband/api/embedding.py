@@ -73,7 +73,7 @@ def embed(
         say_what_is_left_out(windows)
         named = named.for_windows(windows)
         encoder, identity = encoder_of(named, Context(job, corpus), layer), named.identity()
-        embedder = Embedder.of(encoder, pooling, InputSpec.of(windows, Task()))
+        embedder = Embedder.of(encoder, pooling, InputSpec.of(windows, Task(band=corpus.task.band)))
     for remark in embedder.remarks(windows.present_montages):
         say(remark)
 

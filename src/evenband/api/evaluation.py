@@ -26,6 +26,7 @@ def evaluate(
     probe: str | None = None,
     calibrate: bool = False,
     seeds: int = 1,
+    repeats: int = 1,
     steps: int | None = None,
     epochs: float | None = None,
     batch_size: int | None = None,
@@ -42,8 +43,9 @@ def evaluate(
     `model` is one, a list, or a dictionary by name. Your own scikit-learn classifier, or function
     that builds a torch classifier, is fitted anew in each fold.
     A recipe is pretrained inside each fold, for `steps` or `epochs`. `seeds` repeats everything
-    with that many seeds, counted from `seed`, on the same folds. `calibrate` adds a row for each
-    model in which every person's features are centred on their own unlabelled windows.
+    with that many seeds, counted from `seed`, on the same folds; `repeats` draws the folds anew.
+    `calibrate` adds a row for each model
+    in which every person's features are centred on their own unlabelled windows.
     """
     if seeds < 1:
         raise EvenbandError(f"--seeds is {seeds}. Give the number of repeats, 1 or more.")
@@ -52,11 +54,15 @@ def evaluate(
         seed, device, precision, config, mode, window=task_keys.get("window"), **flags
     ).shared()
     models = resolve_models(model, job)
-    study = Study(open_corpus(data, **task_keys), job)
+    study = Study(open_corpus(data, **task_keys), job, repeats=repeats)
     models = study.with_controls(models, calibrate)
     if not allow_overlap:
         study.refuse_overlap(models)
-    request = job.request("evaluate", study.corpus) | {"model": identities(models), "seeds": seeds}
+    request = job.request("evaluate", study.corpus) | {
+        "model": identities(models),
+        "seeds": seeds,
+        "repeats": repeats,
+    }
     files, reads = (RESULTS, PREDICTIONS, OVERVIEW, REPORT), inputs(study.corpus, models)
     lead = job.runtime.processes.lead
     with OutputFolder.open(out, request, files, overwrite, reads, lead=lead) as output:

@@ -143,6 +143,7 @@ def evaluate(
     probe: Probe = None,
     calibrate: Calibrate = False,
     seeds: Annotated[int, Parameter(help="Repeat with this many seeds.")] = 1,
+    repeats: Annotated[int, Parameter(help="Draw the folds this many times.")] = 1,
     allow_overlap: Annotated[
         bool, Parameter(help="Score a checkpoint that saw the test data, and mark every output.")
     ] = False,
@@ -161,6 +162,7 @@ def evaluate(
         probe=probe,
         calibrate=calibrate,
         seeds=seeds,
+        repeats=repeats,
         allow_overlap=allow_overlap,
         overwrite=overwrite,
         **keywords(length, setup, device, task),

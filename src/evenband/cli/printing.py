@@ -6,11 +6,12 @@ from typing import Any
 
 from evenband.progress import SPEAKS
 from evenband.results.audit import Audit
-from evenband.results.scores import Results, Row
+from evenband.results.scores import OVERLAP_MEANINGS, Results, Row
 from evenband.settings import Table
 from evenband.text import counted, listed
 
 REPORT = "report.html"
+_MARKS = {False: "", True: " *", "unknown": " ?"}
 _MOST_RECORDINGS = 40
 
 
@@ -84,16 +85,20 @@ def scores(content: Table) -> None:
     ranked = sorted(results.results, key=lambda r: (r.role == "calibrated", -r.balanced_accuracy))
     rows = [
         [
-            result.model + " (untrained)" * _seems_trained(result) + " *" * result.overlap,
+            result.model + " (untrained)" * _seems_trained(result) + _MARKS[result.overlap],
             f"{result.balanced_accuracy:.3f}",
             "{:.3f} to {:.3f}".format(*result.ci) if result.ci_over else "",
             f"{result.metric('auroc'):.3f}",
+            result.p_value and f"{result.p_value:.4f}",
         ]
         for result in ranked
     ]
-    table(["model", "balanced accuracy", "95% interval", "AUROC"], rows)
-    if any(result.overlap for result in ranked):
-        line("* Pretrained on test data, so the score may be inflated.")
+    table(["model", "balanced accuracy", "95% interval", "AUROC", "p"], rows)
+    for state, meaning in OVERLAP_MEANINGS.items():
+        if any(result.overlap == state for result in ranked):
+            line(f"{_MARKS[state].strip()} {meaning}, so the score may be inflated.")
+    for text in (*results.restrictions, *(f"Confound: {c.description}" for c in results.confounds)):
+        line(text)
     if ranked[-1].role == "calibrated":
         line(f"Calibrated rows used each test {results.unit}'s own unlabelled windows.")
     line()

@@ -10,14 +10,13 @@ from scipy.signal import welch
 
 from evenband.data.task import Task
 from evenband.data.windows import Montage, Windows
+from evenband.dsp.resample import FLAT_SHARE
 from evenband.electrodes import Position, canonical_names
 from evenband.errors import EvenbandError
-from evenband.recordings import quality
 from evenband.recordings.preprocess import preprocess_array
 from evenband.recordings.readers.arrays import numbered_names
 from evenband.recordings.readers.through_mne import from_mne
 from evenband.recordings.recording import SFREQ
-from evenband.recordings.source import Channel
 from evenband.recordings.transform import MAINS
 
 Preprocess = bool | Literal["auto"]
@@ -112,7 +111,7 @@ def as_windows(
     for number, values in enumerate(arrays):
         peaks = np.maximum(values.max(axis=(1, 2)), -values.min(axis=(1, 2)))
         rejected[cap_of == number] = peaks > (task.reject or np.inf)
-    bandwidth = quality.usable_bandwidth([Channel("", epochs.sfreq, 0)], task)
+    bandwidth = min(FLAT_SHARE * min(epochs.sfreq, SFREQ), task.band[1])
     shaped = np.broadcast_to(0, (len(present), 1, arrays[0].shape[2]))
     windows = Windows.from_array(shaped, montages[0], rejected=rejected, bandwidth=bandwidth)
 

@@ -85,15 +85,13 @@ def _verdicts(corpus: Corpus) -> list[dict[str, Any]]:
         | {"channels": [], "dropped": {}, "notes": [], "events": {}}
         for file in corpus.skipped.itertuples()
     ]
-    same_samples: dict[str, list[str]] = {}
+    same_signal: dict[int, list[str]] = {}
     for file in corpus.files.itertuples():
-        same_samples.setdefault(file.fingerprint, []).append(file.recording)
+        same_signal.setdefault(file.original, []).append(file.recording)
     for file in corpus.files.itertuples():
         notes = json.loads(file.notes)
-        if copies := [
-            path for path in same_samples[file.fingerprint][:5] if path != file.recording
-        ]:
-            notes.append(f"has the same samples as {', '.join(copies)}, and they count once")
+        if copies := [path for path in same_signal[file.original][:5] if path != file.recording]:
+            notes.append(f"has the same signal as {', '.join(copies)}, and they count once")
         if file.contested:
             notes.append("is filed under two subjects or labels, and is left out of scoring")
         verdicts.append(

@@ -56,15 +56,15 @@ def unit_of(task: Task) -> Unit:
     return "recording" if task.split == "recording" else "subject"
 
 
-def make_folds(table: pd.DataFrame, task: Task) -> list[Fold]:
-    """The task's folds over a table of labelled windows. They do not depend on a run's seed."""
+def make_folds(table: pd.DataFrame, task: Task, draw: int = 0) -> list[Fold]:
+    """The task's folds over a table of labelled windows. Each `draw` deals them anew."""
     unit = unit_of(task)
     _check_splittable(table, task)
-    if fixed := fixed_fold(table, task):
+    if fixed := fixed_fold(table, task, draw):
         folds = [fixed]
     else:
-        hands = _deal(table, unit, task.folds)
-        if len(hands) < task.folds:
+        hands = _deal(table, unit, task.folds, draw)
+        if len(hands) < task.folds and not draw:
             say(f"Using {len(hands)} folds, not {task.folds}: one for each {unit}.")
         everyone = sorted_names(table[unit])
         folds = [Fold(unit, _without(everyone, hand), test=hand) for hand in hands]
@@ -78,7 +78,7 @@ def final_fold(table: pd.DataFrame, task: Task) -> Fold:
     return Fold(unit_of(task), sorted_names(table[unit_of(task)]))
 
 
-def fixed_fold(table: pd.DataFrame, task: Task) -> Fold | None:
+def fixed_fold(table: pd.DataFrame, task: Task, draw: int = 0) -> Fold | None:
     """The one fold of a holdout or listed split."""
     if isinstance(task.split, str) and task.split != "holdout":
         return None
@@ -88,7 +88,7 @@ def fixed_fold(table: pd.DataFrame, task: Task) -> Fold | None:
         return _listed_fold(task.split, everyone)
     # With few subjects of a rare class, smaller tenths would leave that class untested.
     rarest = table.groupby("label")["subject"].nunique().min() if _n_classes(table) else 10
-    hands = _deal(table, "subject", int(np.clip(rarest, 3, 10)))
+    hands = _deal(table, "subject", int(np.clip(rarest, 3, 10)), draw)
     if len(hands) < 3:
         raise EvenbandError(
             f"A holdout needs 3 subjects or more, and there are {len(everyone)}. "
@@ -122,7 +122,7 @@ def label_belongs_to_person(table: pd.DataFrame) -> bool:
     return len(classes) > 1 and bool((classes == 1).all())
 
 
-def _deal(table: pd.DataFrame, unit: str, n_hands: int) -> list[tuple[str, ...]]:
+def _deal(table: pd.DataFrame, unit: str, n_hands: int, draw: int = 0) -> list[tuple[str, ...]]:
     """Deal groups like cards, those with the same classes in a row, so that hands are alike.
 
     This is the stratification of FAME's appendix G. Recordings are also dealt person by person.
@@ -136,7 +136,8 @@ def _deal(table: pd.DataFrame, unit: str, n_hands: int) -> list[tuple[str, ...]]
     owner = (
         dict(zip(pairs[unit], pairs["subject"].map(str), strict=True)) if unit != "subject" else {}
     )
-    deck = sorted(classes, key=lambda name: (owner.get(name), sorted(classes[name]), digest(name)))
+    lots = {name: digest([name, draw] if draw else name) for name in classes}
+    deck = sorted(classes, key=lambda name: (owner.get(name), sorted(classes[name]), lots[name]))
     # Every other person's are reversed, or one hand could get the same class from everyone.
     piles = [list(pile) for _, pile in groupby(deck, owner.get)]
     deck = [name for n, pile in enumerate(piles) for name in (pile[::-1] if n % 2 else pile)]

@@ -1,7 +1,7 @@
 """Windows of a corpus, read from disk only when asked for."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -74,6 +74,30 @@ class Windows:
         positions = np.arange(len(self))[rows]
         table = self.table.iloc[positions].reset_index(drop=True)
         return replace(self, table=table, places=self.places[positions])
+
+    def without(self, lost: Mapping[int, Collection[str]]) -> Self:
+        """With these channels gone from these rows. A window keeps one channel at least."""
+        if not lost:
+            return self
+        numbers = self.table["montage"].to_numpy(copy=True)
+        montages, kept = list(self.montages), {}
+        variants: dict[tuple[int, frozenset[str]], int] = {}
+        for row, names in lost.items():
+            number, whole = numbers[row], self.montages[numbers[row]]
+            if (number, frozenset(names)) not in variants:
+                variants[number, frozenset(names)] = len(montages)
+                own = [n for n, name in enumerate(whole.ch_names) if name not in names] or [0]
+                kept[len(montages)] = own
+                montages.append(Montage(*(tuple(x[n] for n in own) for x in astuple(whole))))
+            numbers[row] = variants[number, frozenset(names)]
+
+        def read(row: int, start: int, n_times: int) -> np.ndarray:
+            values = self.reader(self.places[row, 0], start, n_times)
+            return values[kept[numbers[row]]] if numbers[row] in kept else values
+
+        places = np.column_stack([np.arange(len(self)), self.places[:, 1]])
+        table = self.table.assign(montage=numbers)
+        return replace(self, table=table, montages=montages, places=places, reader=read)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """`(len(rows), n_channels, n_times)` float32, for rows that share a montage."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -100,7 +101,7 @@ class Decoder(nn.Module):
         adapted.wiring = self.wiring.model_copy(update={"centred_by": None})
         return adapted
 
-    def logits(self, signal: Tensor, montage: Montage) -> Tensor:
+    def logits(self, signal: Tensor, montage: Montage, top: float | None = None) -> Tensor:
         if unit := self.wiring.centred_by:
             raise EvenbandError(
                 f"This decoder is calibrated to each {unit}, so it needs all their windows at "
@@ -108,7 +109,7 @@ class Decoder(nn.Module):
             )
         scores = []
         for piece in self._pieces(signal):
-            blocks = self.embedder.each_block(piece, montage)
+            blocks = self.embedder.each_block(piece, montage, top)
             if self.offset is not None:
                 offsets = self.offset.split([block.shape[1] for block in blocks])
                 blocks = [block - offset for block, offset in zip(blocks, offsets, strict=True)]
@@ -117,15 +118,19 @@ class Decoder(nn.Module):
 
     def window_logits(self, windows: Windows, runtime: Runtime, title: str = "") -> np.ndarray:
         unit, table = self.wiring.centred_by, windows.table
-        if unit is None:
-            return inferred(self, self.logits, windows, runtime, title)
-        check_enough(table, unit)
-        widths = inferred(self, self._widths, windows[np.arange(1)], runtime)[0].astype(int)
+        if unit:
+            check_enough(table, unit)
+        tops = table["bandwidth"].where(self.spec.masks & self.spec.lacks(table["bandwidth"]), 0)
         logits = np.empty((len(windows), len(self.classes)), np.float32)
-        for rows in table.groupby(unit).indices.values():
-            features = inferred(self, self.embedder, windows[rows], runtime, title)
-            blocks = np.split(centred(features, table.iloc[rows], unit), widths.cumsum()[:-1], 1)
-            logits[rows] = self.block_logits(blocks, np.arange(len(rows)))
+        for rows in table.groupby(unit or tops).indices.values():
+            top = min(filter(None, tops.iloc[rows]), default=None)
+            call = partial(self.embedder if unit else self.logits, top=top)
+            found = inferred(self, call, windows[rows], runtime, title)
+            if unit:
+                ends = inferred(self, self._widths, windows[rows[:1]], runtime)[0].cumsum()
+                blocks = np.split(centred(found, table.iloc[rows], unit), ends[:-1].astype(int), 1)
+                found = self.block_logits(blocks, np.arange(len(rows)))
+            logits[rows] = found
         return logits
 
     @torch.no_grad()

@@ -52,16 +52,24 @@ class Embedder(nn.Module):
             )
         return cls([encoder], [Block(0, View(pooling))], spec)
 
-    def each_block(self, signal: Tensor, montage: Montage) -> list[Tensor]:
+    def each_block(
+        self, signal: Tensor, montage: Montage, top: float | None = None
+    ) -> list[Tensor]:
+        """Above `top` Hz the signal is missing. A stack does without a model that needs it."""
         signal, montage = self.spec.take(signal, montage)
         grids = [encoder.encode(signal, montage) for encoder in self.encoders]
+        for n, encoder in enumerate(self.encoders):
+            if top and (masked := encoder.up_to(grids[n], top)) is not None:
+                grids[n] = masked
+            elif top and self.names:
+                grids[n] = torch.full_like(grids[n], torch.nan)
         slots = self.spec.channels.ch_names
         return [
             self.encoders[n].pooled(grids[n], [view], montage, slots) for n, view in self.blocks
         ]
 
-    def forward(self, signal: Tensor, montage: Montage) -> Tensor:
-        return torch.cat(self.each_block(signal, montage), 1)
+    def forward(self, signal: Tensor, montage: Montage, top: float | None = None) -> Tensor:
+        return torch.cat(self.each_block(signal, montage, top), 1)
 
     def features(self, windows: Windows, runtime: Runtime) -> np.ndarray:
         """`(n_windows, n_features)` float32."""

@@ -44,21 +44,30 @@ class FeatureStore:
     Features are known by what made them, so all folds and models that use one encoder share them.
     """
 
-    def __init__(self, windows: Windows, task: Task, runtime: Runtime) -> None:
-        """`task` has the keys that a decoder is to remember."""
-        self.windows, self.task, self.runtime = windows, task, runtime
+    def __init__(
+        self, windows: Windows, task: Task, runtime: Runtime, top: float | None = None
+    ) -> None:
+        """`task` has the keys that a decoder is to remember. Nothing over `top` Hz is used."""
+        self.windows, self.task, self.runtime, self.top = windows, task, runtime, top
         self._kept: dict[Hashable, tuple[Sequence[View], dict[View, np.ndarray]]] = {}
         self._fitted: dict[Hashable, Encoder] = {}
 
-    def for_training(self, rows: np.ndarray, seed: int) -> tuple[Windows, "Features"]:
-        spec = InputSpec.of(self.windows[rows], self.task)
+    def for_training(
+        self, rows: np.ndarray, seed: int, any_reference: bool
+    ) -> tuple[Windows, "Features"]:
+        spec = InputSpec.of(self.windows[rows], self.task, any_reference, self.top)
         return spec.taken(self.windows[rows]), Features(self, rows, spec, self.runtime, seed)
 
     def logits(self, decoder: Decoder, rows: np.ndarray) -> np.ndarray:
         embedder, unit = decoder.embedder, decoder.wiring.centred_by
         keys = [(encoder.identity(), decoder.spec.key, unit) for encoder in embedder.encoders]
         kept = [self._kept[key][1] if key in self._kept else {} for key in keys]
-        if decoder.wiring.piece or any(view not in kept[n] for n, view in embedder.blocks):
+        is_narrow = decoder.spec.lacks(self.windows.table["bandwidth"].iloc[rows].min())
+        if (
+            is_narrow
+            or decoder.wiring.piece
+            or any(view not in kept[n] for n, view in embedder.blocks)
+        ):
             return decoder.window_logits(self.windows[rows], self.runtime)
         return decoder.block_logits([kept[n][view] for n, view in embedder.blocks], rows)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,11 +11,19 @@ from torch import Tensor
 
 from evenband.data.task import Task
 from evenband.data.windows import Montage, Windows
+from evenband.decoding.familiar import Familiar
+from evenband.dsp.bands import Band
+from evenband.electrodes.names import electrodes_in
 from evenband.errors import EvenbandError
 from evenband.models.channels import missing, neighbour_weights, restricted, union
+from evenband.models.spectra import band_pass
+from evenband.recordings.recording import SFREQ
 from evenband.settings import Settings, Table
 from evenband.text import listed
 
+TRANSITION_HERTZ = 1.0
+_FEWEST_TO_AVERAGE = 8  # the average of fewer channels would take much of their signal
+_NOTICEABLY_NARROWER = 0.9
 _MOST_MISSING = 0.5
 _MOST_MISSING_FROM_AVERAGE = 0.25  # there, a missing channel changes all the others
 
@@ -28,19 +36,40 @@ class InputSpec(Settings):
     """The task keys that made the windows, without those that describe particular files."""
     bandwidth: float = 0.0
     """The highest frequency that all windows had, in Hz."""
+    passband: Band | None = None
+    """Nothing outside it is taken. A filter leaves a residue, which a logarithm brings back."""
+    averages: bool = False
+    """Whether it takes the average reference although its task names none."""
+    masks: bool = False
+    """Whether flat channels, and frequencies that a recording lacks, count as missing."""
+    familiar: Familiar | None = None
 
     @field_serializer("task")
     def _only_what_was_given(self, task: Task) -> Table:
         return task.given()
 
     @classmethod
-    def of(cls, windows: Windows, task: Task) -> Self:
-        montages = windows.present_montages
+    def of(
+        cls, windows: Windows, task: Task, any_reference: bool = False, top: float | None = None
+    ) -> Self:
+        """With `any_reference`, a common one is to make no difference. `top` narrows the band."""
+        montages, (low, high) = windows.present_montages, task.band
+        names, default = montages[0].ch_names, Task().band
+        is_common = len(names) >= _FEWEST_TO_AVERAGE and all(
+            len(electrodes_in(n)) < 2 for n in names
+        )
+        passband = Band(
+            max(low - TRANSITION_HERTZ, 0) if low > default[0] else 0,
+            min(high + TRANSITION_HERTZ if high != default[1] else SFREQ, top or SFREQ),
+        )
         return cls(
             channels=union(montages),
             caps=tuple(dict.fromkeys(montage.ch_names for montage in montages)),
             task=task,
-            bandwidth=windows.table["bandwidth"].min(),
+            bandwidth=min(windows.table["bandwidth"].min(), passband.high),
+            passband=None if passband == (0, SFREQ) else passband,
+            averages=any_reference and is_common and task.reference is None,
+            masks=True,
         )
 
     @property
@@ -49,15 +78,16 @@ class InputSpec(Settings):
 
     @property
     def is_averaged(self) -> bool:
-        return self.task.reference == "average"
+        return self.averages or self.task.reference == "average"
 
     def refusal(self, ch_names: Sequence[str]) -> str | None:
         """Why these channels will not do, as the end of a sentence; None if they will."""
         absent = missing(self.usual, ch_names)
-        most = _MOST_MISSING_FROM_AVERAGE if self.is_averaged else _MOST_MISSING
+        is_strict = self.task.reference == "average"
+        most = _MOST_MISSING_FROM_AVERAGE if is_strict else _MOST_MISSING
         if len(absent) <= most * len(self.usual) or self._was_fitted(ch_names):
             return None
-        why = ", too many for its average reference" if self.is_averaged else ""
+        why = ", too many for its average reference" if is_strict else ""
         return (
             f"lacks {len(absent)} of the model's {len(self.usual)} channels{why}: "
             f"{listed(absent, 64)}. Map its names with `rename`, or fit again on the channels "
@@ -71,19 +101,19 @@ class InputSpec(Settings):
     @property
     def key(self) -> Hashable:
         """Equal for two that `take` the same signal."""
-        return self.channels, self.is_averaged and (self.usual, frozenset(self.caps))
+        return self.channels, self.passband, self.is_averaged and (self.usual, frozenset(self.caps))
+
+    def lacks(self, bandwidth: Any) -> Any:
+        """Whether a recording of that bandwidth lacks frequencies that were fitted on."""
+        return bandwidth < _NOTICEABLY_NARROWER * self.bandwidth
 
     def take(self, signal: Tensor, montage: Montage) -> tuple[Tensor, Montage]:
-        """The known channels alone, at their fitted positions and under the fitted reference.
+        """The known channels alone, at their fitted positions, reference and band.
 
         Any other channel would change what these attend to, and their average.
         """
         rows, taken, shares = self._plan(montage)
-        if len(rows) < len(montage.ch_names):
-            signal = signal[:, rows] if rows else torch.zeros_like(signal[:, :1])
-        if shares is not None:
-            signal = signal - (signal * torch.from_numpy(shares).to(signal)).sum(1, keepdim=True)
-        return signal, taken
+        return self._changed(signal, rows, shares), taken
 
     def taken(self, windows: Windows) -> Windows:
         """`windows` as `take` makes them. Reads nothing."""
@@ -94,11 +124,18 @@ class InputSpec(Settings):
         def read(signal: int, start: int, n_times: int) -> np.ndarray:
             rows, _, shares = plans[number_of[signal]]
             values = windows.reader(signal, start, n_times)
-            if len(rows) < len(values):
-                values = values[rows] if rows else np.zeros_like(values[:1])
-            return values if shares is None else values - shares.T @ values
+            if len(rows) == len(values) and shares is None and self.passband is None:
+                return values
+            return self._changed(torch.tensor(values[None]), rows, shares)[0].numpy()
 
         return replace(windows, montages=[montage for _, montage, _ in plans], reader=read)
+
+    def _changed(self, signal: Tensor, rows: list[int], shares: np.ndarray | None) -> Tensor:
+        if len(rows) < signal.shape[1]:
+            signal = signal[:, rows] if rows else torch.zeros_like(signal[:, :1])
+        if shares is not None:
+            signal = signal - (signal * torch.from_numpy(shares).to(signal)).sum(1, keepdim=True)
+        return band_pass(signal, (self.passband,))[:, :, 0] if self.passband else signal
 
     def _plan(self, montage: Montage) -> tuple[list[int], Montage, np.ndarray | None]:
         """The rows to keep, what they are, and each one's share of the reference."""

@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evenband.data.corpus import Corpus, join
 from evenband.data.cutting import all_windows
 from evenband.data.filing import class_of, file_recordings
+from evenband.data.flat import without_flat
 from evenband.data.index import MANIFEST, Dataset, is_corpus
 from evenband.data.listing import Listing
 from evenband.data.opening import announce, cached, resolve
@@ -30,14 +32,24 @@ from evenband.training.runtime import Runtime
 
 _UNLESS_FLAGGED = ("line_freq", "offset")  # another country's mains, another rig's markers
 _FIXED = [key for key in (*Preprocessing.model_fields, "window") if key not in _UNLESS_FLAGGED]
-_UNLESS_GIVEN = ("marker", "events", "rename", "reject", "stride")
-_NOTICEABLY_NARROWER = 0.9
+_UNLESS_GIVEN = (
+    "marker",
+    "events",
+    "rename",
+    "reject",
+    "stride",
+    "restore_reference",
+    "background",
+)
+_MOST_SAID = 4
 
 
 def keys_to_keep(corpus: Corpus) -> Task:
     """What a decoder remembers of its task. The rest describes particular files."""
     kept = {*_FIXED, *_UNLESS_FLAGGED, *_UNLESS_GIVEN, "label", "classes"}
     keys = corpus.task.model_dump(mode="json", include=kept)
+    if corpus.task.montage and not Path(corpus.task.montage).is_file():
+        keys["montage"] = corpus.task.montage  # numbered channels have taken its names
     return Task(**keys | {"classes": keys["classes"] or corpus.event_classes or None})
 
 
@@ -51,6 +63,9 @@ def open_like(spec: InputSpec, data: Any, task_keys: Table) -> Corpus:
     own, fitted = in_file | flags, spec.task.given()
     imposed = _imposed(fitted, in_file, flags)
     inherited = {key: fitted[key] for key in _UNLESS_GIVEN if fitted.get(key) is not None}
+    if spec.averages:
+        inherited.setdefault("restore_reference", True)
+    inherited |= {key: fitted[key] for key in fitted.keys() & {"montage"}}
     # Other channels are not read, so they neither enter an average nor get a window rejected.
     renamed = own.get("rename", inherited.get("rename", {}))
     inherited["pick"] = list(dict.fromkeys([*spec.channels.ch_names, *renamed]))
@@ -92,7 +107,7 @@ def windows_for(spec: InputSpec, corpus: Corpus) -> tuple[Windows, dict[str, str
         events = f" ({listed(corpus.task.classes)})" if corpus.task.classes else ""
         files = listed(table["recording"][uncued].unique(), 3)
         say(f"None of the decoder's events{events} is in {files}, so windows lie end to end.")
-    narrow = table[table["bandwidth"] < _NOTICEABLY_NARROWER * spec.bandwidth]
+    narrow = table[spec.lacks(table["bandwidth"])]
     if len(narrow):
         say(
             f"Nothing above {narrow['bandwidth'].min():g} Hz is usable in "
@@ -104,11 +119,21 @@ def windows_for(spec: InputSpec, corpus: Corpus) -> tuple[Windows, dict[str, str
 
 def predictions_for(decoder: Decoder, corpus: Corpus, runtime: Runtime) -> pd.DataFrame:
     windows, refused = windows_for(decoder.spec, corpus)
+    windows = without_flat(windows) if decoder.spec.masks else windows
     table, logits = windows.table, decoder.window_logits(windows, runtime, "Predicting")
     rows = prediction_table(table, logits, decoder.target)
     absent = [", ".join(missing(decoder.spec.usual, cap.ch_names)) for cap in windows.montages]
     rows["rejected"] = table["rejected"]
     rows["missing_channels"] = table["montage"].map(dict(enumerate(absent)))
+    if familiar := decoder.spec.familiar:
+        differences = familiar.differences(decoder.spec.taken(windows))
+        rows["unfamiliar"] = np.any([np.zeros(len(rows), bool), *differences.values()], axis=0)
+        rows.attrs["unfamiliar"] = list(differences)
+        for words, which in sorted(differences.items(), key=lambda pair: -pair[1].sum())[
+            :_MOST_SAID
+        ]:
+            files = listed(table["recording"][which].unique(), 3)
+            say(f"Unfamiliar {words} ({counted(which.sum(), 'window')} of {files}).")
     if table["label"].isna().all():
         del rows["label"]
     if n_rejected := int(table["rejected"].sum()):

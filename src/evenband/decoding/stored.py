@@ -87,10 +87,13 @@ def _from_format_1(old: Table, tensors: dict[str, Tensor]) -> tuple[Table, dict[
     alone = {"encoder": old["encoder"], "views": head.pop("views")}
     members = old["encoder"]["members"] if is_stack else [alone]
     blocks = [(n, view) for n, member in enumerate(members) for view in member["views"]]
+    task = {**old["intake"]["task"], "restore_reference": False}
+    if task.get("label") == "events":
+        task["stride"] = task["stride"] or 0  # it never tiled a long event unasked
     content = {
         **{key: old[key] for key in ("classes", "n_times", "score", "trained_on")},
         **{key: head.pop(key) for key in ("piece", "centred_by")},
-        "input": old["intake"],
+        "input": {**old["intake"], "task": task},
         "encoders": [member["encoder"] for member in members],
         "names": [member["name"] for member in members if is_stack],
         "blocks": blocks,

@@ -2,6 +2,13 @@
 
 import numpy as np
 from scipy.optimize import minimize_scalar
+from scipy.special import ndtri, stdtr
+
+from evenband.data.clusters import class_sums
+
+_LUCKY_Z = 2.5  # held-out folds that share training data, and a choice among settings, reach this
+_LEAST_FREEDOM = 5
+_LEAST_TRUST = 0.05  # not 0, so that the likeliest class stays the same
 
 
 def balanced_weights(labels: np.ndarray) -> np.ndarray:
@@ -10,18 +17,26 @@ def balanced_weights(labels: np.ndarray) -> np.ndarray:
     return len(labels) / (np.count_nonzero(counts) * counts[labels])
 
 
-def smoothed_targets(labels: np.ndarray, n_classes: int) -> np.ndarray:
+def smoothed_targets(
+    labels: np.ndarray, n_classes: int, counts: np.ndarray | None = None
+) -> np.ndarray:
     """As in Platt's method, so that a few perfect scores cannot claim certainty."""
-    doubt = (n_classes / (np.bincount(labels)[labels] + n_classes))[:, None]
+    counts = np.bincount(labels) if counts is None else counts
+    doubt = (n_classes / (counts[labels] + n_classes))[:, None]
     return (1 - doubt) * np.eye(n_classes)[labels] + doubt / n_classes
 
 
-def fit_temperature(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """The factor on held-out `scores` that gives the least class-balanced log loss; that loss."""
+def fit_temperature(
+    scores: np.ndarray, labels: np.ndarray, counts: np.ndarray | None = None
+) -> tuple[float, float]:
+    """The factor on held-out `scores` that gives the least class-balanced log loss; that loss.
+
+    `counts` is the number of independent examples of each class, if that is not every window.
+    """
     n_windows, n_classes = scores.shape
     centred = (scores - scores.max(1, keepdims=True)).astype(np.float64).T.copy()
     spread = -centred.mean() or 1.0
-    aimed = (smoothed_targets(labels, n_classes).T * centred).sum(0)
+    aimed = (smoothed_targets(labels, n_classes, counts).T * centred).sum(0)
     weights = balanced_weights(labels) / n_windows
 
     def loss(log_factor: float) -> float:
@@ -30,3 +45,21 @@ def fit_temperature(scores: np.ndarray, labels: np.ndarray) -> tuple[float, floa
 
     best = minimize_scalar(loss, bounds=(-4, 4), method="bounded", options={"xatol": 0.01})
     return float(np.exp(best.x) / spread), float(best.fun)
+
+
+def trust(logits: np.ndarray, labels: np.ndarray, clusters: np.ndarray) -> float:
+    """A factor of at most 1 on held-out `logits`, for how few independent `clusters` bear them out.
+
+    A temperature counts windows, and so believes what a few people show by luck.
+    """
+    weights, sizes = balanced_weights(labels) / len(labels), class_sums(clusters, labels)
+    evidence = logits - weights @ logits
+    evidence = (evidence - evidence.mean(1, keepdims=True))[np.arange(len(labels)), labels]
+    lead, n_clusters = weights @ evidence, np.count_nonzero(sizes.sum(1))
+    residuals = np.bincount(clusters, weights * (evidence - lead))
+    error = np.sqrt((residuals**2).sum() * n_clusters / max(n_clusters - 1, 1)) + 1e-12
+    z = -ndtri(stdtr(max(n_clusters - 2, _LEAST_FREEDOM), -lead / error))
+    factor = 1 - (_LUCKY_Z / max(z, _LUCKY_Z)) ** 4
+    if (sizes > 0).sum(1).max() == 1:
+        factor *= min(1, fit_temperature(logits, labels, (sizes > 0).sum(0))[0])
+    return max(float(factor), _LEAST_TRUST)

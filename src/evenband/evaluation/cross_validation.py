@@ -9,10 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evenband.data.clusters import clusters_of
 from evenband.data.splits import Fold
 from evenband.decoding.features import FeatureStore
 from evenband.decoding.learners.learner import Fitted, InnerSplits, Learner, Mode
 from evenband.decoding.predictions import prediction_table
+from evenband.decoding.temperature import trust
 from evenband.results.record import Result
 from evenband.results.scores import Chosen
 from evenband.storage import atomic
@@ -49,8 +51,15 @@ def cross_validate(
 def fit_fold(learner: Learner, store: FeatureStore, fold: Fold, seed: int) -> Fitted:
     table = store.windows.table
     rows = np.union1d(fold.rows(table, "train"), fold.rows(table, "validation"))
-    train, features = store.for_training(rows, seed)
-    return learner.fit(train, InnerSplits.of(train.table, fold), features)
+    train, features = store.for_training(rows, seed, learner.takes_any_reference)
+    fitted = learner.fit(train, InnerSplits.of(train.table, fold), features)
+    if fitted.splits:
+        known = np.isfinite(fitted.held_out).all(1)
+        held = train[fitted.splits.order[known]]
+        factor = trust(fitted.held_out[known], held.labels, clusters_of(held.table)[1])
+        for head in fitted.decoder.heads:
+            head.sharpness = head.sharpness * factor
+    return fitted
 
 
 def predict_folds(

@@ -6,23 +6,23 @@ import pandas as pd
 from evenband.data.splits import label_belongs_to_person
 from evenband.data.target import Target
 from evenband.evaluation.metrics import METRICS, Outcomes
-from evenband.evaluation.uncertainty import interval, interval_unit, mean_hits
+from evenband.evaluation.uncertainty import interval, mean_hits, p_value
 from evenband.results.scores import Scores
 
 
 def score(predictions: pd.DataFrame, target: Target) -> Scores:
-    """All metrics over the pooled test windows; with several seeds, their mean and spread."""
-    runs = [_outcomes(run, target) for _, run in predictions.groupby("seed")]
+    """All metrics over the pooled test windows; of several runs, their mean and spread."""
+    runs = [_outcomes(run, target) for _, run in predictions.groupby(_runs(predictions))]
     seeds, hits = pd.DataFrame(map(_metrics, runs)), mean_hits(predictions)
-    unit, per_subject = interval_unit(hits), _per_group(hits, "subject")
-    _, low, high = interval(hits, unit)
+    (ci, unit), per_subject = interval(predictions), _per_group(hits, "subject")
     confusion = np.zeros((len(target.classes),) * 2, int)
     for run in runs:
         np.add.at(confusion, (run.truth, run.predicted), 1)
     is_by_person = label_belongs_to_person(hits) and len(hits) > len(per_subject)
     return Scores(
         **seeds.mean().to_dict(),
-        ci=(max(low, 0.0), min(high, 1.0)),
+        ci=ci,
+        p_value=p_value(predictions, target),
         ci_over=unit,
         recall=dict(zip(target.classes, confusion.diagonal() / confusion.sum(1), strict=True)),
         confusion=confusion.tolist(),
@@ -53,6 +53,10 @@ def chance(labels: pd.Series, target: Target) -> Scores:
     )
 
 
+def _runs(predictions: pd.DataFrame) -> list[str]:
+    return [column for column in ("seed", "repeat") if column in predictions]
+
+
 def _outcomes(run: pd.DataFrame, target: Target) -> Outcomes:
     truth, predicted = target.codes(run["label"]), target.codes(run["prediction"])
     return Outcomes(truth, predicted, run[target.columns].to_numpy(), np.ones(len(run)))
@@ -71,6 +75,8 @@ def _per_group(hits: pd.DataFrame, unit: str) -> dict[str, float]:
 def _by_person(predictions: pd.DataFrame, target: Target) -> pd.DataFrame:
     """One prediction for each person, from the mean of their windows' probabilities."""
     columns = target.columns
-    people = predictions.groupby(["seed", "subject", "label"], as_index=False)[columns].mean()
+    people = predictions.groupby([*_runs(predictions), "fold", "subject", "label"], as_index=False)[
+        columns
+    ].mean()
     prediction = target.names(people[columns].to_numpy().argmax(1))
-    return people.assign(prediction=prediction, recording=people["subject"])
+    return people.assign(prediction=prediction, recording=people["subject"], onset=0.0)

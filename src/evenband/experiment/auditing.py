@@ -18,6 +18,7 @@ from evenband.experiment.sources import (
     Context,
     Stored,
     ToPretrain,
+    overlap_of,
 )
 from evenband.models.checkpoint import Checkpoint
 from evenband.models.encoder import Encoder
@@ -103,7 +104,7 @@ class Auditing:
             layer=traits.get("layer", getattr(encoder, "layer", None)),
             step=traits.get("step"),
             swept=list(traits),
-            overlap=bool(seen),
+            overlap=overlap_of([source], self.corpus, sample.tested),
             parameters=sum(parameter.numel() for parameter in encoder.parameters()),
             pretraining=_pretraining(source.checkpoint) if isinstance(source, Stored) else None,
         )

@@ -163,7 +163,7 @@ def _checkpoints_in(estimator: Any, job: Job) -> list[EncoderSource]:
             decoder = find_decoder(part.model)
             given = list(decoder.embedder.encoders) if decoder else [part.model]
             sources += [source for each in given for source in resolve_model(each, job).sources]
-    return [source for source in sources if source.trained_on]
+    return [source for source in sources if source.trained_on or not source.is_recorded]
 
 
 def _named(name: str, job: Job) -> Model:

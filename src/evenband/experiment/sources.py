@@ -12,7 +12,7 @@ import numpy as np
 from filelock import FileLock
 
 from evenband.data.corpus import Corpus
-from evenband.data.provenance import outside_test
+from evenband.data.provenance import doubtful, outside_test, overlap
 from evenband.data.splits import Fold
 from evenband.data.windows import Windows
 from evenband.errors import EvenbandError
@@ -24,7 +24,7 @@ from evenband.models.encoder import Encoder
 from evenband.models.registry import build_encoder
 from evenband.models.wrapped import Wrapped, detached
 from evenband.progress import say
-from evenband.results.scores import Role
+from evenband.results.scores import Overlap, Role
 from evenband.settings import Table
 from evenband.storage import cache_folder, digest
 from evenband.training.pretraining import Pretraining, fitted_window
@@ -84,6 +84,11 @@ class EncoderSource(ABC):
         return []
 
     @property
+    def is_recorded(self) -> bool:
+        """Whether `trained_on` is all that it was trained on."""
+        return True
+
+    @property
     def paths(self) -> list[Path]:
         """The files of evenband's own that it is read from."""
         return []
@@ -111,6 +116,14 @@ class EncoderSource(ABC):
             else:
                 candidates.append(Candidate(encoder, traits))
         return candidates
+
+
+def overlap_of(sources: Sequence[EncoderSource], corpus: Corpus, tested: Fold) -> Overlap:
+    trained_on = [dataset for source in sources for dataset in source.trained_on]
+    if trained_on and overlap(trained_on, corpus, tested):
+        return True
+    is_doubtful = trained_on and doubtful(trained_on, corpus, tested)
+    return "unknown" if is_doubtful or not all(source.is_recorded for source in sources) else False
 
 
 @dataclass(frozen=True)
@@ -266,6 +279,12 @@ class Instance(EncoderSource):
     @property
     def trained_on(self) -> Sequence[Table]:
         return self.instance.trained_on
+
+    @property
+    def is_recorded(self) -> bool:
+        if isinstance(self.instance, Wrapped):
+            return self.instance.is_recorded
+        return bool(self.trained_on) or not self.instance.is_trainable
 
     def encoder(self, context: Context) -> Encoder:
         return context.adapted(detached(self.instance), self.name)

@@ -9,16 +9,20 @@ import pandas as pd
 
 from evenband.data.corpus import Corpus
 from evenband.data.cutting import labelled_windows
+from evenband.data.flat import without_flat
 from evenband.data.provenance import overlap
 from evenband.data.splits import SUBSETS, Fold, final_fold, make_folds, unit_of
 from evenband.data.windows import Windows
 from evenband.decoding.centring import check_centrable
 from evenband.decoding.decoder import Decoder
+from evenband.decoding.familiar import Familiar
 from evenband.decoding.features import FeatureStore
 from evenband.decoding.learners.learner import Learner
 from evenband.decoding.new_data import keys_to_keep
 from evenband.decoding.predictions import write_table
+from evenband.dsp.bands import Band
 from evenband.errors import EvenbandError
+from evenband.evaluation.confounds import find_confounds, shared_by_classes
 from evenband.evaluation.cross_validation import PARQUET, Predictions, cross_validate, fit_fold
 from evenband.evaluation.scoring import chance, score
 from evenband.evaluation.uncertainty import paired_difference
@@ -26,7 +30,7 @@ from evenband.experiment.anonymity import Pseudonyms, anonymous, without_folders
 from evenband.experiment.job import Job
 from evenband.experiment.models import Model
 from evenband.experiment.resolving import resolve_model
-from evenband.experiment.sources import Context, EncoderSource
+from evenband.experiment.sources import Context, EncoderSource, overlap_of
 from evenband.progress import say
 from evenband.results.scores import Comparison, FoldGroups, Results, Row, Scores
 from evenband.storage import write_json
@@ -38,11 +42,21 @@ PREDICTIONS = "predictions.csv"
 
 
 class Study:
-    def __init__(self, corpus: Corpus, job: Job, is_anonymous: bool = False) -> None:
+    def __init__(
+        self, corpus: Corpus, job: Job, is_anonymous: bool = False, repeats: int = 1
+    ) -> None:
         self.corpus, self.job = corpus, job
-        self.windows = _scorable(corpus)
-        self.folds = make_folds(self.windows.table, corpus.task)
-        self.store = FeatureStore(self.windows, keys_to_keep(corpus), job.runtime)
+        if repeats < 1 or (repeats > 1 and not isinstance(corpus.task.split, str)):
+            raise EvenbandError(
+                f"--repeats is {repeats}. Give 1 or more, and 1 where `split` lists the groups."
+            )
+        windows, self.repeats = _scorable(corpus), repeats
+        self.folds = [
+            f for draw in range(repeats) for f in make_folds(windows.table, corpus.task, draw)
+        ]
+        self.windows, top, self.restrictions = shared_by_classes(without_flat(windows))
+        self.confounds = find_confounds(corpus, self.windows)
+        self.store = FeatureStore(self.windows, keys_to_keep(corpus), job.runtime, top)
         self._pseudonyms = Pseudonyms(self.windows.table) if is_anonymous else None
 
     def with_controls(self, models: Sequence[Model], calibrate: bool = False) -> list[Model]:
@@ -64,9 +78,12 @@ class Study:
 
     def seen_by(self, sources: Sequence[EncoderSource]) -> list[str]:
         """The test groups that their pretraining saw."""
-        tested = tuple(name for fold in self.folds for name in fold.test)
         trained_on = [dataset for source in sources for dataset in source.trained_on]
-        return overlap(trained_on, self.corpus, replace(self.folds[0], test=tested))
+        return overlap(trained_on, self.corpus, self._tested) if trained_on else []
+
+    @property
+    def _tested(self) -> Fold:
+        return replace(self.folds[0], test=tuple({n: 0 for fold in self.folds for n in fold.test}))
 
     def refuse_overlap(self, models: Sequence[Model], allowing: str = "--allow-overlap") -> None:
         for source in (source for model in models for source in model.sources):
@@ -97,13 +114,21 @@ class Study:
         learner_for = self.learner_for(model, replace(self.job, seed=seed), self.folds)
         table, notes = cross_validate(learner_for, self.store, self.folds, seed)
         table = table.assign(model=model.name, seed=seed)
+        if self.repeats > 1:
+            table["repeat"] = table["fold"] // (len(self.folds) // self.repeats)
         return Predictions(self._pseudonyms.in_table(table) if self._pseudonyms else table, notes)
 
     def final(self, model: Model) -> Decoder:
         """The decoder to use: fitted as in each fold, but on everyone."""
         learner = model.learner(Context(self.job, self.corpus, title=", on all data"))
         everyone = final_fold(self.windows.table, self.corpus.task)
-        return fit_fold(learner, self.store, everyone, self.job.seed).decoder
+        decoder = fit_fold(learner, self.store, everyone, self.job.seed).decoder
+        spec = decoder.spec
+        band = Band(spec.task.band[0], spec.bandwidth)
+        has_own_reference = spec.is_averaged or isinstance(spec.task.reference, list)
+        familiar = Familiar.of(spec.taken(self.windows), band, has_own_reference)
+        decoder.embedder.spec = spec.model_copy(update={"familiar": familiar})
+        return decoder
 
     def row(self, model: Model, runs: Sequence[Predictions]) -> Row:
         """From the predictions of each seed."""
@@ -112,7 +137,7 @@ class Study:
             model=model.name,
             role=model.role,
             mode=runs[0].notes.mode,
-            overlap=bool(self.seen_by(model.sources)),
+            overlap=overlap_of(model.sources, self.corpus, self._tested),
             twin_of=model.twin_of,
             chosen=[chosen for run in runs for chosen in run.notes.chosen],
             chosen_on=runs[0].notes.chosen_on,
@@ -121,8 +146,7 @@ class Study:
 
     def chance(self) -> Scores:
         table = self.windows.table
-        labels = pd.concat([table["label"].iloc[fold.rows(table, "test")] for fold in self.folds])
-        return chance(labels, self.windows.target)
+        return chance(table["label"].iloc[self._tested.rows(table, "test")], self.windows.target)
 
     def write(self, models: Sequence[Model], output: OutputFolder, seeds: range) -> Results:
         rows, tables, has_validation = [], {}, False
@@ -145,6 +169,9 @@ class Study:
                 Row(**dict(self.chance()), model="chance", role="chance", mode=self.job.mode),
             ],
             comparisons=comparisons,
+            confounds=self.confounds,
+            restrictions=self.restrictions,
+            repeats=self.repeats,
             classes=self.windows.classes,
             unit=self.folds[0].unit,
             folds=[self._groups(fold, has_validation) for fold in self.folds],

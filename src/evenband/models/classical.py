@@ -25,6 +25,7 @@ from evenband.recordings.recording import SFREQ
 from evenband.settings import Settings
 
 _SHRINKAGE = 0.01  # keeps a covariance invertible when a band has fewer samples than channels
+_EVOKED_BAND = Band(1, 20)
 _CHUNK = 64  # windows whose spectra stay near the cache
 _MAX_FIT_VALUES = 2**25  # a mean covariance needs no more signal than this
 
@@ -41,6 +42,9 @@ class BandPower(Encoder):
     def encode(self, signal: Tensor, montage: Montage) -> Tensor:
         power = band_mean(welch(signal), self.bands, n_samples(1))
         return (power + POWER_FLOOR).log().unsqueeze(2)
+
+    def up_to(self, grid: Tensor, hertz: float) -> Tensor:
+        return _up_to(grid, self.bands, hertz)
 
 
 class Spectrum(BandPower):
@@ -152,6 +156,9 @@ class Riemann(TangentSpace):
         unexplained = self.typical - estimate @ self.typical[:, present]
         return estimate @ _band_covariances(signal) @ estimate.mT + unexplained
 
+    def up_to(self, grid: Tensor, hertz: float) -> Tensor:
+        return _up_to(grid, bands_of("canonical"), hertz)
+
 
 class Xdawn(TangentSpace):
     """The covariance of a window's xDAWN sources with each class's evoked response.
@@ -164,6 +171,9 @@ class Xdawn(TangentSpace):
     needs_events = True
     filters: Tensor
     evokeds: Tensor
+
+    def up_to(self, grid: Tensor, hertz: float) -> Tensor:
+        return _up_to(grid, (_EVOKED_BAND,), hertz)
 
     def statistics(self, signal: Tensor, labels: np.ndarray) -> dict[str, Tensor]:
         from pyriemann.spatialfilters import Xdawn as XdawnFilters
@@ -188,6 +198,12 @@ class Xdawn(TangentSpace):
         return (stacked @ stacked.mT / stacked.shape[-1]).unsqueeze(1)
 
 
+def _up_to(grid: Tensor, bands: tuple[Band, ...], hertz: float) -> Tensor:
+    """A token's features lie band after band."""
+    is_lacking = torch.tensor([band.high > hertz for band in bands], device=grid.device)
+    return grid.masked_fill(is_lacking.repeat_interleave(grid.shape[-1] // len(bands)), torch.nan)
+
+
 def _band_covariances(signal: Tensor) -> Tensor:
     """By Parseval's theorem, straight from the spectrum of the mirrored window."""
     n_fft = 2 * signal.shape[-1]
@@ -199,7 +215,7 @@ def _band_covariances(signal: Tensor) -> Tensor:
 
 def _evoked_band(signal: Tensor) -> Tensor:
     """1-20 Hz, where evoked responses lie, at 50 samples a second."""
-    return band_pass(signal, (Band(1, 20),))[:, :, 0, ::4]
+    return band_pass(signal, (_EVOKED_BAND,))[:, :, 0, ::4]
 
 
 def _shrunk(matrices: Tensor) -> Tensor:

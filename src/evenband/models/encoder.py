@@ -82,6 +82,10 @@ class Encoder(Configured, ABC):
         """Encode channels that are known by name, by position (metres, head frame) or by both."""
         return self.encode(signal, montage_of(signal, ch_names, channel_positions)).flatten(1, 2)
 
+    def up_to(self, grid: Tensor, hertz: float) -> Tensor | None:
+        """`grid` with NaN for what describes higher frequencies; None if it cannot tell which."""
+        return None
+
     def views(self, poolings: Sequence[Pooling]) -> list[View]:
         """The ways in which a probe should read it."""
         return [View(pooling) for pooling in poolings]

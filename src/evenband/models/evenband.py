@@ -50,6 +50,9 @@ class EvenbandEncoder(PatchTransformer):
         )
         return [*spectra, View(poolings[0], "waveform")]
 
+    def up_to(self, grid: Tensor, hertz: float) -> Tensor | None:
+        return grid if hertz >= TOP_HERTZ else None
+
     def inputs(self, signal: Tensor, hidden: Tensor | None = None) -> Flattened:
         return flattened(signal / self.settings.scale, self.patch, hidden)
 

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import os
 import uuid
 import warnings
 from collections.abc import Callable, Sequence
@@ -12,6 +13,8 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
+from evenband.data.opening import open_corpora
+from evenband.data.provenance import provenance
 from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError, validated
 from evenband.models.channels import conform, missing, standard_montage
@@ -66,7 +69,8 @@ class Wrapped(Encoder):
     `band` is the pass band of its training data. `channels` fixes their names and order.
     `per_channel` and `patch` (seconds) say what each token covers; the output is then read in the
     order channel, patch, feature. A function gets a tensor or, if that fails, a NumPy array,
-    unless `takes` says which.
+    unless `takes` says which. `trained_on` lists the DATA that it was trained on, and is empty if
+    none of that has your test people. Until it is given, the overlap is unknown.
     """
 
     kind = "wrapped"
@@ -85,6 +89,7 @@ class Wrapped(Encoder):
         patch: float | None = None,
         name: str | None = None,
         takes: Takes | None = None,
+        trained_on: Sequence[Any] | str | os.PathLike[str] | None = None,
     ) -> None:
         if not callable(model) or isinstance(model, type):
             raise EvenbandError(f"{model!r} is no model. Give a function, or a module's instance.")
@@ -100,6 +105,10 @@ class Wrapped(Encoder):
         self._takes: Takes | None = takes or ("torch" if is_module else None)
         self._channels = standard_montage(tuple(channels)) if channels else None
         self._behaviour = uuid.uuid4().hex
+        self.is_recorded = trained_on is not None
+        datas = [trained_on] if isinstance(trained_on, str | os.PathLike) else trained_on
+        corpora = open_corpora(datas) if datas else []
+        self.trained_on = [provenance(c, np.ones(len(c.recordings), bool)) for c in corpora]
 
     def identity(self) -> str:
         """Code cannot be compared, so it is like no other until `for_windows` has seen it work."""

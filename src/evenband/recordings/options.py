@@ -44,9 +44,10 @@ class ReadOptions(Preprocessing):
         None, description="Electrode positions: the name of one of MNE's montages, or a file."
     )
     pick: list[str] | None = Field(None, description="Keep only these channels.")
-    restore_reference: bool = Field(
-        True,
-        description="Under a new `reference`, keep the online reference if it is stored as zeros.",
+    restore_reference: bool | None = Field(
+        None,
+        description="Keep the online reference if it is stored as zeros. Default: under a new "
+        "`reference`.",
     )
     reject: Annotated[float, Field(ge=0)] = Field(
         USUAL_REJECT,

@@ -34,6 +34,8 @@ from evenband.recordings.timeline import (
     is_mostly_marked_bad,
     usable_segments,
 )
+from evenband.recordings.units import microvolts_per
+from evenband.text import counted
 
 _VALUES_AT_ONCE = 2**21  # a larger segment is streamed
 _SECONDS_AT_ONCE = 30  # so is a longer one, as that is then quicker
@@ -93,6 +95,7 @@ def preprocess(source: Path | Any, options: ReadOptions, destination: Path) -> R
             native_sfreq=eeg.sfreq,
             duration=opened.duration(eeg),
             bandwidth=bandwidth,
+            rig=_rig(opened, eeg),
             amplitude=amplitude,
             fingerprint=fingerprint,
             checksum=prepared.checksum.hexdigest(),
@@ -100,6 +103,16 @@ def preprocess(source: Path | Any, options: ReadOptions, destination: Path) -> R
             loud=loud,
             events=list(filter(is_occurrence, events)),
         )
+
+
+def _rig(source: RawSignal, eeg: Channel) -> dict[str, str]:
+    return {
+        "stored unit": f"{microvolts_per(eeg.unit) or 1:g} µV",
+        "high-pass filter": f"{eeg.high_pass or 0:g} Hz",
+        "stated reference": eeg.reference or source.reference or "none",
+        "mains frequency": f"{source.line_freq or 0:g} Hz",
+        "cap": counted(len(source.channels), "stored channel"),
+    }
 
 
 @contextmanager
@@ -168,7 +181,9 @@ def _drop_lifeless(
     mostly_missing = [i for i in lost if lost[i] - everywhere >= (eeg.n_times - everywhere) / 2]
     selection.drop(mostly_missing, "its values are mostly missing")
     online = None
-    if options.reference and options.restore_reference and set(selection.kept) - {*found.constant}:
+    restores = options.restore_reference
+    restores = options.reference not in (None, "recorded") if restores is None else restores
+    if restores and set(selection.kept) - {*found.constant}:
         scales = quality.declared_scales(source.channels, options)
         zeros = [i for i, at in found.constant.items() if abs(at * scales[i]) <= _ZERO_MICROVOLTS]
         online = selection.online_reference(zeros, source.reference)

@@ -36,6 +36,7 @@ class Recording(BaseModel):
     native_sfreq: float
     duration: float  # seconds of source, gaps included
     bandwidth: float  # usable, in Hz
+    rig: dict[str, str] = {}  # what the file says of how it was recorded, such as its unit
     amplitude: float  # typical, in µV
     fingerprint: str  # of the decoded samples, whatever the read options
     checksum: str | None = None  # of the prepared samples; a corpus of format 1 has none

@@ -30,8 +30,8 @@ def split_at_commas(names: Any, info: ValidationInfo) -> Any:
         raise ValueError("expected at least one channel")
     if len(listed) == 1 and isinstance(listed[0], str):
         listed = [name.strip() for name in listed[0].split(",")]
-    if info.field_name == "reference" and str(listed[0]).lower() == "average":
-        return "average"
+    if info.field_name == "reference" and str(listed[0]).lower() in ("average", "recorded"):
+        return str(listed[0]).lower()
     return listed
 
 
@@ -48,8 +48,8 @@ class Preprocessing(Settings):
     )
     reference: str | list[str] | None = Field(
         None,
-        description="Re-reference to 'average', or to the mean of the named channels. "
-        "Default: as recorded.",
+        description="Re-reference to 'average' or to the mean of the named channels, or keep it as "
+        "'recorded'. Default: a decoder of 8 or more unipolar channels takes their average.",
     )
 
     _mains_may_be_off = field_validator("line_freq", mode="before")(off_is_zero)

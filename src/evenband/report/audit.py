@@ -17,7 +17,7 @@ from evenband.report.page import (
     number,
     span,
 )
-from evenband.report.verdict import OVERLAP_MARK
+from evenband.report.verdict import MARKS
 from evenband.results.audit import Audit, Entry, SampleSummary
 from evenband.text import counted, listed
 
@@ -68,12 +68,12 @@ def sections(content: Audit) -> list[Section]:
         table if len(verdicts) <= 6 else Subsection("Each verdict in words", [table], folded=True),
         *comparison(entries, content.sample.ci_over),
     ]
-    flattered = listed(dict.fromkeys(entry.model for entry in entries if entry.overlap))
-    warning = (
-        f"{OVERLAP_MARK} Pretrained on data that the audit holds out, so it may recover more here "
-        f"than on new people: {flattered}."
-    )
-    warnings = [warning] if flattered else []
+    warnings = [
+        f"{MARKS[state]} {how} data that the audit holds out, so it may recover more here than on "
+        f"new people: {names}."
+        for state, how in zip(MARKS, ("Pretrained on", "Perhaps trained on"), strict=True)
+        if (names := listed(dict.fromkeys(e.model for e in entries if e.overlap == state)))
+    ]
     return [Section("Which frequencies are kept", blocks, _summary(entries), warnings)]
 
 

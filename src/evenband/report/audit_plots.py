@@ -10,7 +10,7 @@ from evenband.bias.settings import BANDS, TARGETS
 from evenband.recordings.recording import SFREQ
 from evenband.report.page import COLOURS, INK, Block, Subsection, colours, label, plot
 from evenband.report.pretraining import example_group as predicted_against_true
-from evenband.report.verdict import OVERLAP_MARK
+from evenband.report.verdict import mark
 from evenband.results.audit import Entry, LossCurves, PretrainingSummary
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Audited(NamedTuple):
     def title(self) -> str:
         name = self.runs[0].name
         untrained = " (untrained)" * (self.is_twin and not name.startswith("random:"))
-        return name + untrained + f" {OVERLAP_MARK}" * self.runs[0].overlap
+        return name + untrained + mark(self.runs[0].overlap)
 
     @property
     def is_twin(self) -> bool:

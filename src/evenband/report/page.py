@@ -43,7 +43,7 @@ _STYLE: dict[str, Any] = {
     **{f"{axis}tick.labelcolor": INK for axis in "xy"},
 }
 _PAGE_FONT = b"<style>text{font-family:system-ui,sans-serif!important}</style></svg>"
-_NUMBER = re.compile(r"[-+−–±%†,.\d\s()\[\]/e]*(?:to [-+−.\d]+\)?)?")
+_NUMBER = re.compile(r"[-+−–±%†‡,.\d\s()\[\]/e]*(?:to [-+−.\d]+\)?)?")
 
 
 @dataclass(frozen=True)

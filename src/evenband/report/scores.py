@@ -40,6 +40,7 @@ _ROLES = {
     "twin": ("untrained twin", "#93a1b0"),
     "baseline": ("classical baseline", COLOURS[1]),
 }
+_P_VALUE = " p is how often guessing reaches that balanced accuracy, by permutation."
 _MOST_NAMED_CLASSES = 6
 _MOST_DOTS = 150
 _MOST_OPEN_ROWS = 12
@@ -58,7 +59,8 @@ def sections(content: Results, is_decoder: bool = False) -> list[Section]:
             Subsection("Remarks", [Bullets(remarks)], folded=len(remarks) > _MOST_OPEN_ROWS)
         )
     blocks += [*_differences(content), *_seeds(content, models), *_folds(content, models)]
-    warnings = verdict.overlap_warning([r.model for r in models if r.overlap])
+    warnings = verdict.confound_warnings(content.confounds)
+    warnings += verdict.overlap_warnings((r.model, r.overlap) for r in models)
     return [
         Section("", [], [verdict.of_decoder(content)] if is_decoder else []),
         Section("Scores", blocks, verdict.sentences(content), warnings),
@@ -73,13 +75,19 @@ def mean_and_sd(mean: float, sd: float | None) -> str:
 
 def _method(content: Results, is_decoder: bool) -> str:
     unit, folds, seeds = content.unit, content.folds, content.seeds
-    how = f"{len(folds)} folds" if len(folds) > 1 else "one split"
+    n_folds, repeats = len(folds) // content.repeats, content.repeats
+    how = f"{n_folds} folds" if n_folds > 1 else "one split"
     said = (
         f"Every score is from {unit}s that the classifier was not fitted on, in {how} by {unit}. "
         "Balanced accuracy is the mean over classes of the share of windows that were recognised."
     )
-    if len(seeds) > 1:
-        said += f" Figures are means over {len(seeds)} seeds, ± their standard deviation."
+    runs = [
+        f"{n} {what}"
+        for n, what in ((len(seeds), "seeds"), (repeats, "draws of the folds"))
+        if n > 1
+    ]
+    if runs:
+        said += f" Figures are means over {' and '.join(runs)}, ± their standard deviation."
     if is_decoder:
         said += " The decoder in this folder was then fitted in the same way on all the data."
     return said
@@ -130,6 +138,7 @@ def _metrics(content: Results, models: Sequence[Row]) -> Table:
                 )
                 for m in METRICS
             ),
+            number(result.p_value, 4),
         ]
         for result in (*models, *guesses)
     ]
@@ -140,7 +149,9 @@ def _metrics(content: Results, models: Sequence[Row]) -> Table:
         else "are means over classes"
     )
     caption = f"Over {counted(models[0].n_windows, 'test window')}. AUROC and AUC-PR {ranking}."
-    return Table(["Model", *(metric.title for metric in METRICS.values())], rows, caption)
+    return Table(
+        ["Model", *(metric.title for metric in METRICS.values()), "p"], rows, caption + _P_VALUE
+    )
 
 
 def _per_person(models: Sequence[Row]) -> list[Block]:
@@ -183,7 +194,8 @@ def _seeds(content: Results, models: Sequence[Row]) -> list[Block]:
         for result in models
         if result.per_seed
     ]
-    table = Table(["Model", *(f"Seed {seed}" for seed in content.seeds)], rows)
+    draws = [f", draw {n + 1}" for n in range(content.repeats)] if content.repeats > 1 else [""]
+    table = Table(["Model", *(f"Seed {seed}{n}" for seed in content.seeds for n in draws)], rows)
     return [Subsection("Balanced accuracy by seed", [table], folded=True)] if rows else []
 
 

@@ -22,8 +22,9 @@ from evenband.report.page import (
     span,
 )
 from evenband.report.suite_tables import Record, Sheet, excludes_zero
-from evenband.report.verdict import overlap_warning
+from evenband.report.verdict import confound_warnings, overlap_warnings
 from evenband.results.audit import Entry
+from evenband.results.scores import Confound
 from evenband.storage import write_text
 from evenband.text import counted, listed
 
@@ -147,8 +148,13 @@ def _compared(pair: Record) -> str:
 def warnings(content: Record) -> list[str]:
     parts = [content, *content["sweeps"]]
     rows = [row for part in parts for row in (*part["results"], *part["bias"])]
-    flattered = list(dict.fromkeys(row["model"] for row in rows if row["overlap"]))
-    return simulation_warning(content["tasks"]) + overlap_warning(flattered)
+    confounds = [
+        f"{task['name']}: {warning}"
+        for task in content["tasks"]
+        for warning in confound_warnings([Confound(**each) for each in task.get("confounds", ())])
+    ]
+    overlaps = overlap_warnings((row["model"], row["overlap"]) for row in rows)
+    return simulation_warning(content["tasks"]) + confounds + overlaps
 
 
 def _remarks(content: Record) -> list[Block]:

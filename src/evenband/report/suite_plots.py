@@ -18,6 +18,7 @@ from evenband.report.page import (
     plot,
 )
 from evenband.report.suite_tables import BIAS_METRICS, Record, marked
+from evenband.results.scores import worst
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,13 +48,14 @@ def scores(content: Record) -> Plot:
 
 
 def differences(content: Record) -> Plot:
-    flattered = {result["model"] for result in content["results"] if result["overlap"]}
+    results = content["results"]
+    states = {m: worst(r["overlap"] for r in results if r["model"] == m) for m in content["models"]}
 
     def draw(axes: "Axes", pair: Record) -> None:
         rows = [(task["task"], task["difference"], task["ci"]) for task in pair["tasks"]]
         _signed(axes, rows)
         first, second = (
-            label(marked({"model": pair[key], "overlap": pair[key] in flattered}), 24)
+            label(marked({"model": pair[key], "overlap": states[pair[key]]}), 24)
             for key in ("model", "against")
         )
         axes.set_title(f"{first}\nminus {second}")
@@ -219,7 +221,7 @@ def _curves(
         own = sorted((r for r in rows if r["model"] == name), key=lambda r: place[r["point"]])
         x, y = [place[row["point"]] for row in own], np.array([r[metric] for r in own], float)
         sd = np.array([row["sd"] and row["sd"][metric] for row in own], float)
-        shown = marked({"model": name, "overlap": any(row["overlap"] for row in own)})
+        shown = marked({"model": name, "overlap": worst(row["overlap"] for row in own)})
         axes.plot(x, y, label=label(shown), **palette[name])
         axes.fill_between(x, y - sd, y + sd, color=palette[name]["color"], alpha=0.14, lw=0)
     if is_numeric and 0 < 8 * min(values) <= max(values):

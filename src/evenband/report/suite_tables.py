@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from evenband.evaluation.metrics import METRICS
 from evenband.report.page import Cell, Table, number, span
 from evenband.report.scores import mean_and_sd
-from evenband.report.verdict import OVERLAP_MARK, mark
+from evenband.report.verdict import MARKS, mark
+from evenband.results.scores import OVERLAP_MEANINGS, Overlap, worst
 from evenband.text import listed
 
 Record = Mapping[str, Any]
@@ -70,18 +71,18 @@ def metrics(content: Record) -> Sheet:
 
 
 def differences(content: Record) -> Sheet:
-    flattered = {(r["model"], r["task"]) for r in content["results"] if r["overlap"]}
+    states = {(r["model"], r["task"]): r["overlap"] for r in content["results"]}
     rows: list[Row] = [["Model", "Against", "Task", "Difference", "95% interval"]]
     records = []
     for pair in content["comparisons"]:
         names = {key: pair[key] for key in ("model", "against")}
         lines = [
-            task | {"overlap": any((name, task["task"]) in flattered for name in names.values())}
+            task | {"overlap": worst(states[name, task["task"]] for name in names.values())}
             for task in pair["tasks"]
         ]
         if len(lines) > 1:
             title = f"mean (ahead on {pair['wins']} of {len(lines)})"
-            lines.append({**pair, "task": title, "overlap": any(x["overlap"] for x in lines)})
+            lines.append({**pair, "task": title, "overlap": worst(x["overlap"] for x in lines)})
         for line in lines:
             shown = number(line["difference"], signed=True) + _mark(line)
             cell = Cell(shown, strong=excludes_zero(line["ci"]))
@@ -191,8 +192,8 @@ def excludes_zero(interval: Sequence[float] | None) -> bool:
     return interval is not None and (interval[0] > 0 or interval[1] < 0)
 
 
-def _has_overlap(content: Record, correlation: Record) -> bool:
-    return any(
+def _has_overlap(content: Record, correlation: Record) -> Overlap:
+    return worst(
         row["overlap"]
         for row in (*content["results"], *content["bias"])
         if row["task"] == correlation["task"] and row["model"] not in correlation["without"]
@@ -200,8 +201,9 @@ def _has_overlap(content: Record, correlation: Record) -> bool:
 
 
 def _table(rows: Sequence[Row], caption: str, shown: Sequence[Record] = ()) -> Table:
-    if any(record["overlap"] for record in shown):
-        caption += f" {OVERLAP_MARK} Pretrained on test data, so possibly inflated."
+    for state, meaning in OVERLAP_MEANINGS.items():
+        if any(record["overlap"] == state for record in shown):
+            caption += f" {MARKS[state]} {meaning}, so possibly inflated."
     return Table([str(name) for name in rows[0]], rows[1:], caption)
 
 

@@ -1,13 +1,13 @@
 """The scores in a few plain sentences, which claim no more than the intervals allow."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from evenband.report.page import number, span
-from evenband.results.scores import Results, Row
+from evenband.results.scores import OVERLAP_MEANINGS, Confound, Overlap, Results, Row
 from evenband.text import counted, listed
 
-OVERLAP_MARK = "†"
+MARKS: dict[Overlap, str] = {True: "†", "unknown": "‡"}
 _MOST_TWINS = 4
 
 
@@ -17,19 +17,25 @@ def ranked(content: Results) -> list[Row]:
     return sorted(models, key=lambda result: -result.balanced_accuracy)
 
 
-def mark(overlap: object) -> str:
-    return f" {OVERLAP_MARK}" * bool(overlap)
+def mark(overlap: Overlap) -> str:
+    return f" {MARKS[overlap]}" if overlap else ""
 
 
 def marked(result: Row) -> str:
     return result.model + mark(result.overlap)
 
 
-def overlap_warning(names: Sequence[str]) -> list[str]:
+def overlap_warnings(models: Iterable[tuple[str, Overlap]]) -> list[str]:
+    known = list(dict.fromkeys(models))
     return [
-        f"{OVERLAP_MARK} Pretrained on data that it is tested on, so the score may be inflated: "
-        f"{', '.join(names)}."
-    ][: len(names)]
+        f"{MARKS[state]} {meaning}, so the score may be inflated: {', '.join(names)}."
+        for state, meaning in OVERLAP_MEANINGS.items()
+        if (names := [name for name, overlap in known if overlap == state])
+    ]
+
+
+def confound_warnings(confounds: Sequence[Confound]) -> list[str]:
+    return [f"Confound: {each.description} A model may be reading that." for each in confounds]
 
 
 def sentences(content: Results) -> list[str]:
@@ -37,8 +43,9 @@ def sentences(content: Results) -> list[str]:
     best, *others = (result for result in ranked(content) if result not in calibrated)
     level = 1 / len(content.classes)
     score = (
-        f"a balanced accuracy of {number(best.balanced_accuracy)} on held-out "
-        f"{content.unit}s (95% interval {span(best.ci)}; chance is {number(level)})"
+        f"a balanced accuracy of {number(best.balanced_accuracy)} on "
+        f"{'test' if best.overlap else 'held-out'} {content.unit}s "
+        f"(95% interval {span(best.ci)}; chance is {number(level)})"
     )
     said = [
         f"The best model is {marked(best)}, with {score}."
@@ -53,6 +60,7 @@ def sentences(content: Results) -> list[str]:
     pairs = [(by_name[twin.twin_of], twin) for twin in by_name.values() if twin.twin_of in by_name]
     said += [_pretraining(content, *pair) for pair in pairs[:_MOST_TWINS]]
     said += [members(result) for result in (best, *others) if result.role == "stack"]
+    said += content.restrictions
     if calibrated:
         unit, top = content.unit, calibrated[0]
         said.append(

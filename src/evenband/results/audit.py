@@ -3,7 +3,7 @@
 from typing import Generic, TypeVar
 
 from evenband.results.record import Interval, Record, Result
-from evenband.results.scores import Role
+from evenband.results.scores import Overlap, Role
 from evenband.settings import Table
 
 Value = TypeVar("Value")
@@ -91,7 +91,7 @@ class Entry(Findings):
     step: int | None
     swept: list[str]
     """Which of `layer` and `step` set it apart from the model's other entries."""
-    overlap: bool
+    overlap: Overlap
     parameters: int
     pretraining: PretrainingSummary | None
 

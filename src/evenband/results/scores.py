@@ -1,6 +1,6 @@
 """`results.json`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from pydantic import ConfigDict
@@ -9,8 +9,18 @@ from evenband.results.record import Interval, Record, Result
 from evenband.settings import Table
 
 Role = Literal["encoder", "stack", "method", "calibrated", "twin", "baseline", "chance"]
+Overlap = bool | Literal["unknown"]
+"""Whether pretraining saw the test data. Only False is clean."""
+OVERLAP_MEANINGS: dict[Overlap, str] = {
+    True: "Pretrained on data that it is tested on",
+    "unknown": "Not known to be trained without the test people",
+}
 Chosen = Mapping[str, int | float | Mapping[str, float]]
 """What one fold chose, such as an epoch, or each model's share."""
+
+
+def worst(states: Iterable[Overlap]) -> Overlap:
+    return max(states, key=[False, "unknown", True].index, default=False)
 
 
 class Scores(Result):
@@ -22,6 +32,7 @@ class Scores(Result):
     balanced_accuracy: float
     ci: Interval
     ci_over: str | None = None
+    p_value: float | None = None
     recall: dict[str, float]
     confusion: list[list[int]] | list[list[float]]
     n_windows: int
@@ -39,7 +50,7 @@ class Row(Scores):
     model: str
     role: Role
     mode: str
-    overlap: bool = False
+    overlap: Overlap = False
     twin_of: str | None = None
     chosen: list[Chosen] = []
     chosen_on: list[str] = []
@@ -54,6 +65,16 @@ class Comparison(Result):
     ci: Interval
 
 
+class Confound(Result):
+    """Something other than the brain that tells the classes apart."""
+
+    name: str
+    balanced_accuracy: float
+    """What it alone reaches."""
+    p_value: float
+    description: str
+
+
 class FoldGroups(Result):
     train: list[str]
     validation: list[str]
@@ -63,6 +84,10 @@ class FoldGroups(Result):
 class Results(Record):
     results: list[Row]
     comparisons: list[Comparison]
+    confounds: list[Confound] = []
+    restrictions: list[str] = []
+    """What was taken from the signal because only some classes have it."""
+    repeats: int = 1
     classes: list[str]
     unit: str
     folds: list[FoldGroups]

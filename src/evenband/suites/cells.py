@@ -257,7 +257,7 @@ def _scored(entry: Entry, seed: int, kept: list[Fitted] | None) -> Predictions:
         fits = iter(kept)
     if settings.drop_channels:
         fewer = without_channels(study.windows, settings.drop_channels, seed)
-        store = FeatureStore(fewer, store.task, store.runtime)
+        store = FeatureStore(fewer, store.task, store.runtime, store.top)
     first = next(fits)
     predictions, notes = predict_folds(chain([first], fits), store, folds)
     notes.parameters, notes.flops = cost(first.decoder.embedder, study.windows)

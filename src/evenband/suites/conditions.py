@@ -1,7 +1,7 @@
 """Evaluation under harder conditions: fewer labels, or channels missing at test time."""
 
 import math
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from evenband.data.splits import Fold, Subset
-from evenband.data.windows import Montage, Windows
+from evenband.data.windows import Windows
 from evenband.decoding.embedder import Embedder
-from evenband.models.channels import restricted
 from evenband.training.inference import needs_cpu
 
 _FEWEST_IN_A_CLASS = 4  # so that a setting can still be chosen on held-out windows
@@ -42,23 +41,15 @@ def fewer_labels(fold: Fold, table: pd.DataFrame, share: float, seed: int) -> Fo
 
 def without_channels(windows: Windows, share: float, seed: int) -> Windows:
     """Each recording loses its own random `share` of its channels, and keeps one at least."""
-    kept: dict[int, np.ndarray] = {}
-    montages: dict[Montage, int] = {}
-    numbers = np.empty(len(windows), int)
-    for signal, rows in windows.table.groupby(windows.places[:, 0]).indices.items():
-        montage = windows.montages[windows.table["montage"].iat[rows[0]]]
-        n_channels, random = len(montage.ch_names), np.random.default_rng([seed, 2, signal])
-        n_dropped = min(math.floor(share * n_channels + random.random()), n_channels - 1)
-        kept[signal] = random.permutation(n_channels) >= n_dropped
-        numbers[rows] = montages.setdefault(
-            restricted(montage, kept[signal].tolist()), len(montages)
+    lost: dict[int, list[str]] = {}
+    for recording, rows in windows.table.groupby("fingerprint").indices.items():
+        names = np.array(windows[rows].ch_names)
+        random = np.random.default_rng([seed, 2, int(recording, 16)])
+        n_dropped = min(math.floor(share * len(names) + random.random()), len(names) - 1)
+        lost |= dict.fromkeys(
+            rows.tolist(), names[random.permutation(len(names)) < n_dropped].tolist()
         )
-
-    def read(signal: int, start: int, n_times: int) -> np.ndarray:
-        return windows.reader(signal, start, n_times)[kept[signal]]
-
-    table = windows.table.assign(montage=numbers)
-    return replace(windows, table=table, montages=list(montages), reader=read)
+    return windows.without(lost)
 
 
 def cost(module: Embedder, windows: Windows) -> tuple[int | None, int | None]:

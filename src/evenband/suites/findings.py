@@ -10,7 +10,7 @@ from evenband.suites.pooling import OnPool
 from evenband.suites.suite import Suite, Sweep
 
 _OF_A_POINT = (
-    *("model", "task", *METRICS, "ci", "sd", "overlap"),
+    *("model", "task", *METRICS, "ci", "p_value", "sd", "overlap"),
     *("parameters", "flops", "n_labelled", "pretraining_hours", "cells"),
 )
 
@@ -30,6 +30,8 @@ def described(entry: Entry) -> dict[str, Any]:
     if study := entry.study:
         guess, folds = study.chance(), study.folds
         task |= {"classes": study.windows.classes, "unit": folds[0].unit, "n_folds": len(folds)}
+        task["confounds"] = [confound.content() for confound in study.confounds]
+        task["restrictions"] = study.restrictions
         task |= {
             "n_windows": guess.n_windows,
             "chance": {key: guess.metric(key) for key in METRICS},

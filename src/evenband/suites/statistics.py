@@ -9,6 +9,7 @@ from scipy import stats
 
 from evenband.bias.settings import TARGETS
 from evenband.evaluation.uncertainty import paired_difference
+from evenband.results.scores import worst
 
 Record = Mapping[str, Any]
 
@@ -63,7 +64,7 @@ def bias_over_seeds(audits: Sequence[Record]) -> list[dict[str, Any]]:
                 {"model": name, "task": task, "readout": readout, "target": target}
                 | _known(frame.mean(skipna=False))
                 | {"sd": _known(frame.std(skipna=False)) if len(runs) > 1 else None}
-                | {"overlap": any(run["overlap"] for run in runs)}
+                | {"overlap": worst(run["overlap"] for run in runs)}
             )
     return rows
 

@@ -82,6 +82,11 @@ class Learner(ABC):
     """It is never handed a test row."""
 
     @property
+    def takes_any_reference(self) -> bool:
+        """False where the reference is a pretrained encoder's, or a user's, to decide."""
+        return False
+
+    @property
     def needs_events(self) -> bool:
         """Whether it reads a response that is locked to the start of the window."""
         return False
@@ -112,6 +117,10 @@ class Centred(Learner):
 
     learner: Learner
     unit: Unit
+
+    @property
+    def takes_any_reference(self) -> bool:
+        return self.learner.takes_any_reference
 
     def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
         return self.learner.fit(train, splits, replace(features, centred_by=self.unit))

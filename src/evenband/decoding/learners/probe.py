@@ -17,7 +17,7 @@ from evenband.decoding.ridge import LinearFit, fit_ridge
 from evenband.decoding.temperature import fit_temperature
 from evenband.models.encoder import Encoder
 from evenband.models.pooling import Pooling, View
-from evenband.models.registry import build_encoder
+from evenband.models.registry import FEATURE_SETS, build_encoder
 from evenband.settings import Table
 from evenband.training.runtime import CPU
 
@@ -28,6 +28,10 @@ class Probe(Learner):
 
     encoder: Encoder
     poolings: Sequence[Pooling]
+
+    @property
+    def takes_any_reference(self) -> bool:
+        return self.encoder.kind in FEATURE_SETS
 
     @property
     def needs_events(self) -> bool:
@@ -56,6 +60,7 @@ class HeadLearner(Learner):
     feature_set: ClassVar[Table]
     """The description of an encoder, as in `{"kind": "spectrum"}`."""
     view: ClassVar[View] = View("flatten")
+    takes_any_reference = True
 
     @abstractmethod
     def head(self, features: np.ndarray, labels: np.ndarray, n_classes: int, seed: int) -> Head:

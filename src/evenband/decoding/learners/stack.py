@@ -21,6 +21,7 @@ class Stack(Learner):
     """Of the parts of all its members, it keeps those that get a weight."""
 
     members: Mapping[str, Learner]
+    takes_any_reference = True
 
     def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
         parts = [
