@@ -94,9 +94,9 @@ def test_renaming_and_moving_the_files_does_not_hide_an_overlap(small_cohort, ch
         evenband.evaluate(tmp_path, checkpoint, pattern="person{subject}_{label}.edf")
 
 
-def test_the_same_numbers_in_another_study_are_other_people(checkpoint, tmp_path):
+def test_the_same_numbers_in_another_study_are_not_refused_but_unknown(checkpoint, tmp_path):
     other = evenband.simulate(tmp_path, subjects=3, minutes=0.5, channels=6, seed=1)
-    assert not evenband.evaluate(other, checkpoint)["results"][0]["overlap"]
+    assert evenband.evaluate(other, checkpoint)["results"][0]["overlap"] == "unknown"
 
 
 def test_a_checkpoint_holds_no_name_or_path(small_cohort, checkpoint):

@@ -1,13 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn import metrics
 
+import evenband
 from evenband.data.target import Target
 from evenband.decoding.predictions import prediction_table, write_table
 from evenband.decoding.temperature import fit_temperature
 from evenband.evaluation.scoring import score
-from evenband.evaluation.uncertainty import interval, paired_difference
+from evenband.evaluation.uncertainty import interval, p_value, paired_difference
 
 
 def predictions(classes, seed=0, n_windows=300):
@@ -15,10 +17,10 @@ def predictions(classes, seed=0, n_windows=300):
     shares = np.arange(1, len(classes) + 1)
     truth = np.random.default_rng(0).choice(len(classes), n_windows, p=shares / shares.sum())
     subjects = [f"s{number % 10}" for number in range(n_windows)]
-    table = pd.DataFrame({"recording": subjects, "subject": subjects, "onset": 0.0})
+    table = pd.DataFrame({"recording": subjects, "subject": subjects, "onset": range(n_windows)})
     table["label"] = np.array(classes)[truth]
     logits = np.eye(len(classes))[truth] + rng.normal(size=(n_windows, len(classes)))
-    return prediction_table(table, logits, Target(classes)).assign(seed=seed)
+    return prediction_table(table, logits, Target(classes)).assign(seed=seed, fold=0)
 
 
 @pytest.mark.parametrize("classes", [["a", "b"], ["a", "b", "c"]])
@@ -53,27 +55,78 @@ def test_seeds_give_a_mean_and_a_spread():
     assert difference[0] == pytest.approx(each[0] - each[1])
 
 
+def answers(subjects, labels, is_right, fold=0):
+    table = pd.DataFrame(
+        {"subject": subjects, "recording": subjects, "label": labels, "fold": fold}
+    )
+    guesses = np.where(is_right, labels, np.where(np.array(labels) == "a", "b", "a"))
+    return table.assign(onset=range(len(table)), prediction=guesses)
+
+
 def test_the_interval_covers_the_truth_when_people_differ():
-    rng = np.random.default_rng(0)
-    table = pd.DataFrame({"subject": np.repeat(np.arange(8), 60), "label": ["a", "b"] * 240})
-    covered, by_window = 0, 0
+    rng, subjects, covered = np.random.default_rng(0), np.repeat(np.arange(8), 60), 0
     for _ in range(200):
-        skill = rng.uniform(0.4, 0.9, 8)[table["subject"]]
-        hits = table.assign(hit=(rng.random(480) < skill).astype(float), window=range(480))
-        _, low, high = interval(hits, "subject")
+        is_right = rng.random(480) < rng.uniform(0.4, 0.9, 8)[subjects]
+        (low, high), _ = interval(answers(subjects, ["a", "b"] * 240, is_right))
         covered += low < 0.65 < high
-        _, low, high = interval(hits, "window")
-        by_window += low < 0.65 < high
     assert 0.91 <= covered / 200 <= 0.99
-    assert by_window / 200 < 0.7
+
+
+def test_intervals_cover_chance_although_folds_share_their_training_data():
+    """A nearest mean on noise, one person left out at a time. Plain intervals miss one in six."""
+    rng, labels, missed = np.random.default_rng(0), np.arange(40) % 2, 0
+    for _ in range(200):
+        people, signs = rng.normal(size=(40, 30)), 2 * labels - 1
+        votes = (people @ people.T * (1 - np.eye(40))) @ signs
+        rows = answers(range(40), np.array(["a", "b"])[labels], votes * signs > 0, range(40))
+        (low, high), _ = interval(rows)
+        missed += not low <= 0.5 <= high
+    assert 0.01 <= missed / 200 <= 0.08
+
+
+def test_one_test_person_a_class_proves_nothing():
+    rows = answers(np.repeat([0, 1], 100), np.repeat(["a", "b"], 100), True)
+    assert interval(rows)[0][0] < 0.5
+    assert p_value(rows, Target(["a", "b"])) > 0.4
+
+
+def test_the_p_value_permutes_people_as_fishers_test_does():
+    labels, is_right = np.repeat(["a", "b"], 10), np.arange(20) % 10 < 7
+    rows = answers(*(np.repeat(x, 30) for x in (range(20), labels, is_right)))
+    exact = stats.fisher_exact([[7, 3], [3, 7]], "greater").pvalue
+    assert p_value(rows, Target(["a", "b"])) == pytest.approx(exact, abs=0.02)
+
+
+def test_an_effect_must_be_shared_by_people_to_be_significant():
+    subjects, labels = np.repeat(range(8), 100), ["a", "b"] * 400
+    lucky = np.random.default_rng(0).random(800)
+    shared, mixed = (
+        answers(subjects, labels, lucky < x) for x in (0.7, np.where(subjects < 5, 1, 0.05))
+    )
+    assert p_value(shared, Target(["a", "b"])) < 0.01 < 0.1 < p_value(mixed, Target(["a", "b"]))
+
+
+def test_repeats_draw_other_folds(small_cohort, tmp_path):
+    found = evenband.evaluate(small_cohort, "bandpower", repeats=3, folds=2, out=tmp_path)
+    assert len({tuple(fold["test"]) for fold in found["folds"]}) > 2
+    rows = pd.read_csv(tmp_path / "predictions.csv").query("model == 'bandpower'")
+    each = [
+        metrics.balanced_accuracy_score(r["label"], r["prediction"])
+        for _, r in rows.groupby("repeat")
+    ]
+    own = found["results"][0]
+    assert own["sd"]["balanced_accuracy"] == pytest.approx(np.std(each, ddof=1))
+    assert (own["balanced_accuracy"], own["n_windows"]) == pytest.approx(
+        (np.mean(each), len(rows) / 3)
+    )
 
 
 def test_a_diagnosis_is_also_scored_person_by_person():
-    table = pd.DataFrame({"subject": list("aaabbbcccddd"), "onset": 0.0})
+    table = pd.DataFrame({"subject": list("aaabbbcccddd"), "onset": range(12)})
     table = table.assign(recording=table["subject"], label=["ill"] * 6 + ["well"] * 6)
     evidence = np.array([2, 2, -1, 2, 2, -1, -2, -2, 1, 2, 2, -1])  # for "ill"; d is mistaken
     rows = prediction_table(table, np.column_stack([evidence, -evidence]), Target(["ill", "well"]))
-    result = score(rows.assign(seed=0), Target(["ill", "well"])).content()
+    result = score(rows.assign(seed=0, fold=0), Target(["ill", "well"])).content()
     assert result["per_person"]["confusion"] == [[2, 0], [1, 1]]
 
 

@@ -50,7 +50,7 @@ def results(accuracies, classes=("a", "b"), n_subjects=8, per_subject=40, seeds=
         {
             "recording": [f"{subject}-{n % 3}.edf" for n, subject in enumerate(subjects)],
             "subject": [f"S{subject}" for subject in subjects],
-            "onset": 0.0,
+            "onset": np.arange(len(subjects)),
             "label": np.array(classes, object)[truth],
         }
     )

@@ -13,7 +13,7 @@ from evenband.settings import Settings
 
 _MOST_WINDOWS = 2000
 _CHUNK = 64
-_DEVIATIONS = 3.5
+_MARGIN = 0.85  # of the range that holds 90% of the windows; 2.8 deviations of a normal spread
 _LEAST_DECIBELS = 4.0  # the next person may differ by this, however alike the known ones were
 _SCALE, _REFERENCE = 0, 1
 
@@ -38,10 +38,11 @@ class Familiar(Settings):
         sample = windows[np.unique(np.linspace(0, len(windows) - 1, _MOST_WINDOWS).astype(int))]
         traits = _traits(sample, bands)
         n_clusters = clusters_of(sample.table)[1].max() + 1
-        margins = _DEVIATIONS * traits.std(0) * np.sqrt(1 + 3 / n_clusters)
+        low, high = np.quantile(traits, [0.05, 0.95], axis=0)
+        margins = _MARGIN * (high - low) * np.sqrt(1 + 3 / n_clusters)
         return cls(
             bands=bands,
-            centres=tuple(traits.mean(0).round(2)),
+            centres=tuple(((low + high) / 2).round(2)),
             margins=tuple(np.maximum(margins, _LEAST_DECIBELS).round(2)),
             has_own_reference=has_own_reference,
         )
@@ -68,7 +69,7 @@ class Familiar(Settings):
 
 
 def _traits(windows: Windows, bands: tuple[Band, ...]) -> np.ndarray:
-    """`(n_windows, 2 + n_bands)`. Medians over channels, so that one odd channel decides nothing."""
+    """`(n_windows, 2 + n_bands)`. Medians over channels, so that no odd one decides."""
     traits = np.empty((len(windows), 2 + len(bands)))
     for rows, _, values in windows.chunks(_CHUNK):
         signal = torch.from_numpy(np.concatenate([values, values.mean(1, keepdims=True)], 1))

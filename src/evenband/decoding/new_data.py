@@ -46,7 +46,7 @@ _MOST_SAID = 4
 
 def keys_to_keep(corpus: Corpus) -> Task:
     """What a decoder remembers of its task. The rest describes particular files."""
-    kept = {*_FIXED, *_UNLESS_FLAGGED, *_UNLESS_GIVEN, "label", "classes"}
+    kept = {*_FIXED, *_UNLESS_FLAGGED, *_UNLESS_GIVEN, "label", "classes", "background"}
     keys = corpus.task.model_dump(mode="json", include=kept)
     if corpus.task.montage and not Path(corpus.task.montage).is_file():
         keys["montage"] = corpus.task.montage  # numbered channels have taken its names
@@ -63,6 +63,11 @@ def open_like(spec: InputSpec, data: Any, task_keys: Table) -> Corpus:
     own, fitted = in_file | flags, spec.task.given()
     imposed = _imposed(fitted, in_file, flags)
     inherited = {key: fitted[key] for key in _UNLESS_GIVEN if fitted.get(key) is not None}
+    inherited["stride"] = spec.task.stride or 0  # one window at each event, as in its training
+    is_prepared = any(map(_is_prepared, datas))
+    if spec.task.uses_events and own.get("label", "events") == "events" and not is_prepared:
+        # Before reading, since `classes` may claim an event that would otherwise mark bad signal.
+        inherited |= {key: fitted.get(key) for key in ("label", "classes", "background")}
     if spec.averages:
         inherited.setdefault("restore_reference", True)
     inherited |= {key: fitted[key] for key in fitted.keys() & {"montage"}}
@@ -70,7 +75,7 @@ def open_like(spec: InputSpec, data: Any, task_keys: Table) -> Corpus:
     renamed = own.get("rename", inherited.get("rename", {}))
     inherited["pick"] = list(dict.fromkeys([*spec.channels.ch_names, *renamed]))
     keys = {**inherited, **own, **imposed}
-    if any(map(_is_prepared, datas)):
+    if is_prepared:
         keys = {k: v for k, v in keys.items() if k not in ReadOptions.model_fields or k in flags}
 
     found = list(_prepared(datas, keys))

@@ -88,8 +88,6 @@ def _from_format_1(old: Table, tensors: dict[str, Tensor]) -> tuple[Table, dict[
     members = old["encoder"]["members"] if is_stack else [alone]
     blocks = [(n, view) for n, member in enumerate(members) for view in member["views"]]
     task = {**old["intake"]["task"], "restore_reference": False}
-    if task.get("label") == "events":
-        task["stride"] = task["stride"] or 0  # it never tiled a long event unasked
     content = {
         **{key: old[key] for key in ("classes", "n_times", "score", "trained_on")},
         **{key: head.pop(key) for key in ("piece", "centred_by")},
