@@ -175,7 +175,7 @@ STAGES = list("001122223355")
     [
         "\n".join(STAGES),
         "Scored by AB\n\nHypnogram\n" + "\n\n".join(STAGES) + "\n\n",
-        "stage\n" + "\n".join(f"{stage}.0" for stage in STAGES),
+        "stage\n-\n" + "\n".join(f"{stage}.0" for stage in STAGES),
         "\n".join(f"{int(stage):.18e}" for stage in STAGES),
         "Epoch;Sleep stage\n" + "".join(f"{n};{stage}\n" for n, stage in enumerate(STAGES, 1)),
         "onset,stage\n" + "".join(f"{30 * n},{stage}\n" for n, stage in enumerate(STAGES)),

@@ -39,6 +39,7 @@ def stages_by_line(rows: list[tables.Row], base: Timebase) -> list[str] | None:
     # Below a header every line is an epoch, even one that reads like no stage.
     headers = [at for at in range(scored[0]) if tables.find_column([lines[at]], *STAGE_HEADERS)]
     first = headers[-1] + 1 if headers else scored[0]
+    first += bool(re.fullmatch(r"-|[(\[].*[)\]]", lines[first]))  # a row of units
     body = [line for line in lines[first : scored[-1] + 1] if not line.startswith(("#", "%"))]
     if len(set(body)) > _MOST_STAGES:
         return None
