@@ -19,11 +19,6 @@ SMALL = {
     "LUNA": {"embed_dim": 16, "num_queries": 2, "depth": 2},
     "REVE": {"embed_dim": 32, "depth": 2, "heads": 2, "head_dim": 8},
 }
-NEEDED = {
-    "EEGPT": {"scale": 1000},
-    "BENDR": {"sfreq": 256, "scale": "range"},
-    "LUNA": {"sfreq": 256},
-}
 
 
 def models():
@@ -37,16 +32,21 @@ def network(name, **changes):
         return getattr(models(), name)(**arguments).eval()
 
 
-def job(table=NEEDED):
-    return Job.make(0, "cpu", "fp32", {"encoder": table})
+def job(table=None):
+    return Job.make(0, "cpu", "fp32", {"encoder": table or {}})
 
 
-def encoder(model, table=NEEDED):
+def encoder(model, table=None):
     return resolve_model(model, job(table)).encoder(Context(job(table)))
 
 
 def microvolts(n_channels=19, n_times=400):
     return 20 * torch.randn(3, n_channels, n_times, generator=torch.Generator().manual_seed(0)) + 5
+
+
+def run(adapter, signal, ch_names=CAP, positions=None):
+    with watching(adapter) as seen, torch.no_grad():
+        return seen, adapter(torch.as_tensor(signal).float(), ch_names, positions)
 
 
 @contextmanager
@@ -57,5 +57,6 @@ def watching(adapter):
     def note(_, arguments, keywords):
         seen.update(keywords, signal=arguments[0].numpy(force=True))
 
-    with adapter.network.register_forward_pre_hook(note, with_kwargs=True):
+    entrance = adapter.network.encoder if adapter.class_name() == "BENDR" else adapter.network
+    with entrance.register_forward_pre_hook(note, with_kwargs=True):
         yield seen

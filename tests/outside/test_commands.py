@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from outside.networks import CAP, NEEDED, SMALL, encoder, microvolts, models, watching
+from outside.networks import CAP, SMALL, encoder, microvolts, models, watching
 
 import evenband
 from evenband.data.windows import Windows
@@ -16,7 +16,7 @@ from evenband.errors import EvenbandError
 from evenband.models.channels import standard_montage
 from evenband.models.registry import build_encoder
 
-CONFIG = {"encoder": NEEDED, "finetune": {"steps": 2, "batch_size": 4}}
+CONFIG = {"finetune": {"steps": 2, "batch_size": 4}}
 BRIEFLY = {"window": 2, "stride": 6, "precision": "fp32"}
 
 
@@ -86,7 +86,7 @@ def test_audit_reads_tokens_where_their_place_is_known(saved, cohort):
     found = evenband.audit(cohort, list(saved.values()), config=CONFIG | {"audit": quick}, window=2)
     readouts = {entry["name"]: entry["readout"] for entry in found["encoders"]}
     for name, model in saved.items():
-        expected = "pooled" if name in ("BIOT", "BENDR") else "tokens"
+        expected = "pooled" if name == "BIOT" else "tokens"
         assert readouts[model] == readouts[f"random:{model}"] == expected
 
 

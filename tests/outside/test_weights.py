@@ -8,15 +8,13 @@ from fractions import Fraction
 import pytest
 import safetensors.torch
 import torch
-from hub_cache import cached_repository
+from hub_cache import cached_repository, refusing_hub
 from outside.networks import CAP, SMALL, encoder, job, microvolts, network
 
 from evenband.api.models import Context, resolve_model, resolve_models
 from evenband.errors import EvenbandError
 from evenband.models.channels import standard_montage
 from evenband.models.outside import library
-
-LUNA = {"sfreq": 256, "options": SMALL["LUNA"]}
 
 
 def holds(adapter, state):
@@ -47,7 +45,7 @@ def test_a_bare_file_loads_with_lunas_published_spelling_and_head(tmp_path, save
     state = network("LUNA", n_outputs=0).state_dict()
     path = tmp_path / ("luna.pt" if save is torch.save else "luna.safetensors")
     save({name.replace("temperature", "temparature"): t for name, t in state.items()}, path)
-    assert holds(encoder(f"braindecode:LUNA:{path}", LUNA), state)
+    assert holds(encoder(f"braindecode:LUNA:{path}"), state)
 
 
 @pytest.mark.parametrize(
@@ -58,20 +56,20 @@ def test_a_bare_file_loads_with_lunas_published_spelling_and_head(tmp_path, save
         (lambda state: state | {"head.bias": torch.ones(1)}, "no place for 1 tensor.*`skip`"),
         (lambda state: state | {"norm.bias": torch.ones(3)}, "size mismatch for norm.bias"),
         (lambda state: state | {"norm.bias": state["norm.bias"] / 0}, "norm.bias is not finite"),
-        (lambda state: {"state_dict": state}, "more than named tensors"),
-        (lambda state: state | {"object": Fraction(1)}, "more than tensors"),
+        (lambda state: {"network": state}, "more than named tensors"),
+        (lambda state: state | {"object": Fraction(1)}, "more than named tensors"),
     ],
 )
 def test_weights_that_do_not_fit_are_refused_before_any_work(tmp_path, change, message):
     torch.save(change(network("LUNA").state_dict()), tmp_path / "luna.pt")
     with pytest.raises(EvenbandError, match=message):
-        resolve_model(f"braindecode:LUNA:{tmp_path / 'luna.pt'}", job(LUNA))
+        resolve_model(f"braindecode:LUNA:{tmp_path / 'luna.pt'}", job())
 
 
 def test_other_weights_in_the_same_place_are_another_model(tmp_path):
     def identity(reference):
         torch.save(reference.state_dict() | {"head.bias": torch.ones(1)}, tmp_path / "luna.pt")
-        skipping = job(LUNA | {"skip": ["head."]})
+        skipping = job({"skip": ["head."]})
         return resolve_model(f"braindecode:LUNA:{tmp_path / 'luna.pt'}", skipping).identity()
 
     changed = network("LUNA")
@@ -96,9 +94,8 @@ def test_weights_by_their_name_on_the_hub(tmp_path, monkeypatch):
     deep = network("LUNA", depth=3).state_dict()
     safetensors.torch.save_file(deep, snapshot / "deep.safetensors")
     assert holds(encoder("braindecode:LUNA:lab/luna"), network("LUNA").state_dict())
-    table = LUNA | {"options": SMALL["LUNA"] | {"depth": 3}}
-    assert holds(encoder("braindecode:LUNA:lab/luna/deep.safetensors@main", table), deep)
-    with pytest.raises(EvenbandError, match="lab/other could not be downloaded"):
+    assert holds(encoder("braindecode:LUNA:lab/luna/deep.safetensors@main"), deep)
+    with pytest.raises(EvenbandError, match=r"lab/other could not be downloaded.* offline"):
         encoder("braindecode:LUNA:lab/other")
 
 
@@ -111,18 +108,9 @@ def test_a_mistyped_path_is_not_looked_up_on_the_hub(tmp_path, monkeypatch, sour
         encoder(f"braindecode:LUNA:{source}")
 
 
-@pytest.mark.parametrize(
-    ("name", "lines"),
-    [("EEGPT", "scale = "), ("LUNA", "sfreq = "), ("BENDR", "sfreq = HZ\nscale = ")],
-)
-def test_what_is_unknown_must_be_given(saved, name, lines):
-    with pytest.raises(EvenbandError, match=rf"--config:\n\[encoder.{name}\]\n{lines}"):
-        encoder(saved[name], {})
-
-
 def test_a_saved_rate_that_disagrees_must_be_settled():
     reference = network("CBraMod", sfreq=250)
-    with pytest.raises(EvenbandError, match="saved for 250 Hz, not its 200 Hz"):
+    with pytest.raises(EvenbandError, match=r"(?s)saved for 250 Hz, not its 200 Hz.*\nsfreq = "):
         encoder(reference)
     assert encoder(reference, {"sfreq": 250}).layout == (True, 160)
 
@@ -134,10 +122,10 @@ def test_each_model_of_a_command_is_addressed_by_class_or_in_full(saved):
     models = resolve_models(names, job(table))[::2]
     contracts = [model.encoder(Context(job())).contract for model in models]
     assert [(c.sfreq, c.scale, c.band) for c in contracts] == [
-        (128, None, None),
-        (256, None, None),
+        (128, None, (0.1, 75)),
+        (256, None, (0.1, 75)),
         (256, 7, (0, 38)),
-        (200, 100, None),
+        (200, 100, (0.3, 75)),
     ]
 
 
@@ -164,6 +152,14 @@ def test_an_earlier_layer_is_the_network_cut_short(saved, name):
     assert not torch.equal(first, last)
     del adapter.network.get_submodule(adapter.blocks)[1]
     assert torch.equal(adapter(signal, CAP), first)
+
+
+@pytest.mark.parametrize(
+    ("status", "message"), [(403, "refused.*accept its terms"), (404, "no such repository")]
+)
+def test_a_hub_that_refuses_is_not_called_offline(tmp_path, monkeypatch, status, message):
+    with refusing_hub(status, tmp_path, monkeypatch), pytest.raises(EvenbandError, match=message):
+        encoder("braindecode:LUNA:lab/luna")
 
 
 def test_a_torchaudio_that_does_not_load_is_explained(monkeypatch):

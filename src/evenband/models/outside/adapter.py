@@ -29,7 +29,6 @@ _EPSILON_MICROVOLTS = 1e-8
 _MOST_TOKENS_IN_A_COLUMN = 8
 _HOW_TO_GIVE = {
     "sfreq": "sfreq = HZ",
-    "scale": 'scale = MICROVOLTS_PER_UNIT  # or "zscore", "percentile" or "range"',
     "channels": 'channels = ["NAME", ...]  # in the order of training',
 }
 
@@ -42,6 +41,9 @@ class AdapterSettings(Settings):
     layer: int | None = Field(None, gt=0)  # where features are read; by default after the last
     options: dict[str, Any] = Field(default_factory=dict)  # for braindecode's constructor
     skip: tuple[str, ...] = ()  # how the names of saved tensors that are not needed begin
+    # Run as its authors run it, where braindecode differs. `settled` turns this on; a stored
+    # description without it was fitted the other way.
+    as_published: bool = False
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -56,8 +58,10 @@ class Adapter(Encoder):
     settings_type: ClassVar[type[Settings]] = AdapterSettings
     known: ClassVar[dict[str, Any]]
     """The settings that published weights are known to need."""
-    doubts: ClassVar[dict[str, str]] = {}
-    """The settings that the user has to give, and why."""
+    published: ClassVar[str] = ""
+    """Where those weights are on the Hugging Face Hub, as `OWNER/NAME[/FILE]`."""
+    pretraining_data: ClassVar[tuple[str, ...]] = ()
+    """The datasets that they were trained on."""
     heads: ClassVar[tuple[str, ...]] = ()
     """How the names of saved tensors begin that play no part in the features."""
     blocks: ClassVar[str] = ""
@@ -94,11 +98,12 @@ class Adapter(Encoder):
     @classmethod
     def settled(cls, given: Mapping[str, Any], weights: Weights | None = None) -> Any:
         """Settings from what is known, what was saved with `weights`, and what the user gives."""
-        name, doubts, values = cls.class_name(), dict(cls.doubts), dict(cls.known)
+        name, doubts, values = cls.class_name(), {}, {"as_published": True} | cls.known
         if weights:
+            weights = cls.converted(weights)
             values |= cls.implied_by(weights, given)
             saved, usual = weights.config.get("sfreq"), values.get("sfreq")
-            if saved and usual and saved != usual:
+            if saved and usual and saved != usual and weights.source != cls.published:
                 doubts["sfreq"] = f"these weights were saved for {saved} Hz, not its {usual} Hz"
             if values.get("channels", ()) is None:
                 doubts["channels"] = "these weights do not name the channels that they take"
@@ -114,6 +119,11 @@ class Adapter(Encoder):
         return settings.model_copy(update={"options": options})
 
     @classmethod
+    def converted(cls, weights: Weights) -> Weights:
+        """In braindecode's layout, if they come in their authors'."""
+        return weights
+
+    @classmethod
     def implied_by(cls, weights: Weights, given: Mapping[str, Any]) -> dict[str, Any]:
         """The settings that a network needs to take `weights`."""
         names = option_defaults(cls.class_name())
@@ -121,7 +131,7 @@ class Adapter(Encoder):
 
     def load(self, weights: Weights) -> Self:
         skip = ("final_layer.", *self.heads, *self.settings.skip)
-        load_all(self.network, weights, skip, self.class_name())
+        load_all(self.network, self.converted(weights), skip, self.class_name())
         return self
 
     def build(self) -> Any:
@@ -149,6 +159,10 @@ class Adapter(Encoder):
         """The network's channels from the usable ones, still in microvolts at 200 Hz."""
         return signal
 
+    def in_units(self, signal: Tensor) -> Tensor:
+        """The network's input from its channels, in microvolts at its own rate."""
+        return scaled(signal, self.settings.scale, self.settings.clip)
+
     @abstractmethod
     def tokens(self, signal: Tensor, montage: Montage) -> Tensor:
         """`(batch, n_rows, n_tokens, width)` from the network's own input."""
@@ -158,7 +172,7 @@ class Adapter(Encoder):
         used = _rows_of(montage, rows)
         with torch.autocast(signal.device.type, enabled=False):
             signal = resample(self.mixed(signal[:, rows].float(), used), self.settings.sfreq)
-            signal = scaled(signal, self.settings.scale, self.settings.clip).contiguous()
+            signal = self.in_units(signal).contiguous()
         with self._up_to_layer():
             grid = self.tokens(signal, used)
         if (size := self._tokens_in_a_column) > 1:

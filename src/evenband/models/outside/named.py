@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import torch
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from evenband.data.names import natural_key
@@ -18,11 +19,22 @@ from evenband.models.outside.library import braindecode
 from evenband.models.outside.weights import Weights
 
 _SHORT_SEQUENCE = 32  # on so few tokens, the CPU's fused attention is the slower one in bf16
+_CBRAMOD_ORDER = "Fp1 Fp2 F3 F4 C3 C4 P3 P4 O1 O2 F7 F8 T7 T8 P7 P8 Fz Cz Pz".split()  # noqa: SIM905
+_LABRAM_RENAMING = {
+    r"^student\.": "",
+    r"^pos_embed$": "position_embedding",
+    r"^time_embed$": "temporal_embedding",
+    r"^patch_embed\.": "patch_embed.temporal_conv.",
+    r"\.mlp\.fc1\.": ".mlp.0.",
+    r"\.mlp\.fc2\.": ".mlp.2.",
+}
 
 
 class CBraMod(Adapter):
     kind = "braindecode:CBraMod"
-    known: ClassVar = {"sfreq": 200, "scale": 100}
+    known: ClassVar = {"sfreq": 200, "scale": 100, "band": (0.3, 75)}
+    published = "braindecode/cbramod-pretrained"
+    pretraining_data = ("the TUH EEG Corpus (TUEG)",)
     blocks = "encoder.layers"
     per_channel = True
 
@@ -34,17 +46,25 @@ class CBraMod(Adapter):
 
     def usable(self, montage: Montage) -> list[int]:
         """It convolves across channels, so a file's order would change the features."""
-        places, names = _places(_labram_names()), montage.ch_names
+        order = _labram_names()
+        if self.settings.as_published:  # its authors fine-tune on bipolar pairs in BIOT's order
+            order = [*_CBRAMOD_ORDER, *braindecode().models.biot.BIOT_CHANNEL_ORDER, *order]
+        places, names = _places(order), montage.ch_names
         return sorted(
             range(len(names)),
-            key=lambda row: (places.get(names[row].upper(), len(places)), natural_key(names[row])),
+            key=lambda row: (places.get(names[row].upper(), len(order)), natural_key(names[row])),
         )
 
     def tokens(self, signal: Tensor, montage: Montage) -> Tensor:
         signal = padded(signal, self.stride(), self.stride())
         n_attended = max(signal.shape[1], signal.shape[2] // self.stride())
         is_short = signal.device.type == "cpu" and n_attended <= _SHORT_SEQUENCE
-        with sdpa_kernel(SDPBackend.MATH) if is_short else nullcontext():
+        # `proj_out` is the head that rebuilt the signal in pretraining.
+        last = nn.Identity() if self.settings.as_published else self.network.proj_out
+        with (
+            swapped(self.network, proj_out=last),
+            sdpa_kernel(SDPBackend.MATH) if is_short else nullcontext(),
+        ):
             return self.network(signal, return_features=True)["features"]
 
 
@@ -55,10 +75,28 @@ class LabramSettings(AdapterSettings):
 class Labram(Adapter):
     kind = "braindecode:Labram"
     settings_type = LabramSettings
-    known: ClassVar = {"sfreq": 200, "scale": 100}
+    known: ClassVar = {"sfreq": 200, "scale": 100, "band": (0.1, 75)}
+    published = "braindecode/labram-pretrained"
+    pretraining_data = (
+        "PhysioNet's motor imagery (eegmmidb)",
+        "SEED",
+        "Siena",
+        "parts of the TUH EEG Corpus (TUAR, TUEP, TUSZ, TUSL)",
+        "other datasets that its paper lists",
+    )
+    heads = ("mask_token", "lm_head.", "projection_head.", "logit_scale")
     blocks = "blocks"
     per_channel = True
     takes = "only the 128 channel names that it was trained with"
+
+    @classmethod
+    def converted(cls, weights: Weights) -> Weights:
+        if "student.time_embed" not in weights.tensors:
+            return weights
+        tensors = dict(weights.renamed(_LABRAM_RENAMING).tensors)
+        # braindecode's table of times ends in a row that it never reads.
+        tensors["temporal_embedding"] = F.pad(tensors["temporal_embedding"], (0, 0, 0, 1))
+        return weights._replace(tensors=tensors)
 
     @classmethod
     def implied_by(cls, weights: Weights, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -100,17 +138,32 @@ class EegptSettings(AdapterSettings):
 class Eegpt(Adapter):
     kind = "braindecode:EEGPT"
     settings_type = EegptSettings
-    known: ClassVar = {"sfreq": 256}
-    doubts: ClassVar = {"scale": "the unit of its input is not documented"}
-    heads = ("chans_id",)
+    known: ClassVar = {"sfreq": 256, "scale": 1000, "options": {"patch_stride": None}}
+    published = "braindecode/eegpt-pretrained"
+    pretraining_data = (
+        "PhysioNet's motor imagery (eegmmidb)",
+        "Tsinghua's SSVEP benchmark (TSU)",
+        "SEED",
+        "M3CV",
+        "the High Gamma Dataset",
+    )
+    heads = ("chans_id", "encoder.", "predictor.", "reconstructor.")
     blocks = "target_encoder.blocks"
     takes = "only the channel names that it was trained with"
 
     @classmethod
+    def converted(cls, weights: Weights) -> Weights:
+        """The bare encoder comes with a rate and a stride that are not those of its pretraining."""
+        if _has_projection(weights):
+            return weights
+        wrong = [("sfreq", 250), ("patch_stride", 32)]
+        return weights._replace(config=dict(i for i in weights.config.items() if i not in wrong))
+
+    @classmethod
     def implied_by(cls, weights: Weights, given: Mapping[str, Any]) -> dict[str, Any]:
         implied = super().implied_by(weights, given)
-        if any(name.startswith("chan_proj.") for name in weights.tensors):
-            implied["channels"] = weights.ch_names
+        if _has_projection(weights):  # which braindecode trained, on the data's own reference
+            implied |= {"channels": weights.ch_names, "as_published": False}
         return implied
 
     def build(self) -> Any:
@@ -133,9 +186,11 @@ class Eegpt(Adapter):
         return _rows_among(montage, self.contract.channels or ())
 
     def mixed(self, signal: Tensor, montage: Montage) -> Tensor:
-        if not self.settings.channels:
-            return signal
-        return conform(signal, montage, standard_montage(self.settings.channels))
+        if self.settings.channels:
+            signal = conform(signal, montage, standard_montage(self.settings.channels))
+        if self.settings.as_published and signal.shape[1] > 1:  # one channel would become flat
+            signal = signal - signal.mean(1, keepdim=True)
+        return signal
 
     def tokens(self, signal: Tensor, montage: Montage) -> Tensor:
         network, ids = self.network, self.network.chans_id
@@ -151,13 +206,18 @@ class Eegpt(Adapter):
         return super().remarks(montage) + interpolated(_spelled(self.settings.channels), montage)
 
 
+def _has_projection(weights: Weights) -> bool:
+    return any(name.startswith("chan_proj.") for name in weights.tensors)
+
+
 def _labram_names() -> list[str]:
     """From the front of the head to the back, and from left to right."""
     return braindecode().models.labram.LABRAM_CHANNEL_ORDER
 
 
 def _places(names: Sequence[str]) -> dict[str, int]:
-    return {name.upper(): place for place, name in enumerate(names)}
+    """Where each name first occurs."""
+    return {name.upper(): place for place, name in reversed(list(enumerate(names)))}
 
 
 def _rows_among(montage: Montage, names: Sequence[str]) -> list[int]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ from evenband.text import counted, listed
 
 _CONFIG = "config.json"
 _USUAL_FILES = ("model.safetensors", "pytorch_model.bin")
+_BENDR_FILES = ("encoder.pt", "contextualizer.pt")
+_WRAPPERS = ("state_dict", "model")  # where a checkpoint of a training run keeps the network
 _HUB_NAME = re.compile(r"(\w[\w.-]*/[\w.-]+)(?:/([^@]+))?(?:@(.+))?")
 _FILE_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
 
@@ -37,6 +40,13 @@ class Weights(NamedTuple):
         tensor = self.tensors.get(name)
         return None if tensor is None or tensor.ndim <= axis else tensor.shape[axis]
 
+    def renamed(self, changes: Mapping[str, str]) -> "Weights":
+        """With each regular expression replaced in the tensors' names, one after the other."""
+        tensors = self.tensors
+        for old, new in changes.items():
+            tensors = {re.sub(old, new, name): tensor for name, tensor in tensors.items()}
+        return self._replace(tensors=tensors)
+
     @property
     def ch_names(self) -> list[str] | None:
         return [channel["ch_name"] for channel in self.config.get("chs_info") or ()] or None
@@ -44,6 +54,10 @@ class Weights(NamedTuple):
 
 def read_weights(source: str) -> Weights:
     """`source` is a folder, a file, or `OWNER/NAME[/FILE][@REVISION]` on the Hugging Face Hub."""
+    parts = [Path(source).expanduser() / name for name in _BENDR_FILES]
+    if all(part.is_file() for part in parts):
+        joined = {f"{part.stem}.{name}": t for part in parts for name, t in _tensors(part).items()}
+        return Weights(source, joined, {})
     path = _located(source)
     # Beside a file of another name, config.json may describe a different size of the model.
     described = path.name in _USUAL_FILES and path.with_name(_CONFIG).is_file()
@@ -107,11 +121,31 @@ def _tensors(path: Path) -> Mapping[str, Tensor]:
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
-        tensors = torch.load(path, "cpu", weights_only=True)  # runs no code from the file
+        saved = _unpickled(path)
     except Exception as error:
         raise EvenbandError(
             f"{path} is damaged, or holds more than tensors ({type(error).__name__}). {advice}"
         ) from None
-    if not isinstance(tensors, dict) or not all(isinstance(t, Tensor) for t in tensors.values()):
+    if isinstance(saved, dict):
+        saved = next((saved[key] for key in _WRAPPERS if isinstance(saved.get(key), dict)), saved)
+    if not isinstance(saved, dict) or not all(isinstance(t, Tensor) for t in saved.values()):
         raise EvenbandError(f"{path} holds more than named tensors. {advice}")
-    return tensors
+    return saved
+
+
+def _unpickled(path: Path) -> Any:
+    """Runs no code from the file: a training run's arguments and schedulers become blanks."""
+    serialization = torch.serialization
+    named = serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
+    # torch fills nothing but a real dict, and an optimizer's state is a defaultdict.
+    blanks: list[Any] = [
+        ((lambda *_: {}) if name == "collections.defaultdict" else _Blank, name) for name in named
+    ]
+    with serialization.safe_globals(blanks):
+        return torch.load(path, "cpu", weights_only=True)
+
+
+class _Blank:
+    def __init__(self, *_: object) -> None: ...
+
+    def __setstate__(self, _: object) -> None: ...
