@@ -22,20 +22,20 @@ def ours(kind):
 
 
 @pytest.fixture(params=[*SMALL, "evenband", "fame", "brainpro", "torch"])
-def transformer(request, saved):
+def pretrained(request, saved):
     if request.param == "torch":  # whose fused path, outside training, calls none of its layers
         layer = nn.TransformerEncoderLayer(16, 2, 16, batch_first=True)
         return evenband.Wrapped(nn.Sequential(nn.Linear(400, 16), layer)).eval()
-    built = encoder(saved[request.param]) if request.param in SMALL else ours(request.param)
-    return built.for_finetuning().eval()
+    return encoder(saved[request.param]) if request.param in SMALL else ours(request.param)
 
 
-def test_training_changes_the_blocks_at_low_rank_and_nothing_else(transformer):
+def test_training_changes_the_blocks_at_low_rank_and_nothing_else(pretrained):
+    transformer = pretrained.for_finetuning().eval()
     signal, before = microvolts(), {k: t.clone() for k, t in transformer.state_dict().items()}
     trainable = {name for name, p in transformer.named_parameters() if p.requires_grad}
     with torch.no_grad():
         untrained = transformer(signal, CAP)
-    with low_rank(transformer, Lora(rank=2)):
+    with low_rank(transformer, Lora(rank=2), pretrained):
         factors = {name: p for name, p in transformer.named_parameters() if p.requires_grad}
         tokens = transformer(signal, CAP)
         torch.testing.assert_close(tokens, untrained, atol=1e-3, rtol=1e-3)
@@ -50,7 +50,9 @@ def test_training_changes_the_blocks_at_low_rank_and_nothing_else(transformer):
     assert after.keys() == before.keys()
     assert trainable == {name for name, p in transformer.named_parameters() if p.requires_grad}
     changed = [name for name in before if not torch.equal(before[name], after[name])]
-    for name in changed:
+    redrawn = {name for name in before if name.endswith("transformer.positions")}  # BrainPro's
+    assert redrawn <= set(changed)
+    for name in set(changed) - redrawn:
         assert torch.linalg.matrix_rank(after[name] - before[name], atol=1e-5) in (1, 2)
         assert not any(word in name for word in ("tokenizer", "patch", "front", "model.0"))
     # No layer of the first block is bypassed, be it called or only read.
@@ -68,5 +70,5 @@ def first_block(transformer):
 @pytest.mark.parametrize("kind", ["mlp", "bandpower"])
 def test_a_model_without_transformer_blocks_is_refused(kind):
     other = ours(kind) if kind in OURS else build_encoder({"kind": kind})
-    with pytest.raises(EvenbandError, match=f"{kind} has none"), low_rank(other, Lora()):
+    with pytest.raises(EvenbandError, match=f"{kind} has none"), low_rank(other, Lora(), other):
         pass

@@ -34,8 +34,10 @@ def check_adaptable(encoder: Encoder, name: str) -> None:
 
 
 @contextmanager
-def low_rank(encoder: Encoder, settings: Lora) -> Iterator[None]:
-    """Inside, only the factors can be trained. Afterwards they are merged into plain weights.
+def low_rank(encoder: Encoder, settings: Lora, pretrained: Encoder) -> Iterator[None]:
+    """Inside, `encoder` learns through factors. Afterwards they are merged into plain weights.
+
+    It is `pretrained.for_finetuning()`, and what that drew afresh stays trainable too.
 
     peft's own layers add their update when they are called, which code that reads a layer's
     `weight` never does: LaBraM's attention, and torch's fused transformer layer. So the update is
@@ -43,8 +45,12 @@ def low_rank(encoder: Encoder, settings: Lora) -> Iterator[None]:
     """
     check_adaptable(encoder, encoder.kind)
     matrices = _matrices(encoder)
-    trainable = [parameter for parameter in encoder.parameters() if parameter.requires_grad]
-    encoder.requires_grad_(False)
+    learned = pretrained.state_dict()
+    frozen = [
+        parameter.requires_grad_(False)
+        for name, parameter in encoder.named_parameters()
+        if parameter.requires_grad and parameter.equal(learned[name].to(parameter))
+    ]
     for layer, name in matrices:
         parametrize.register_parametrization(layer, name, _Update(getattr(layer, name), settings))
     try:
@@ -52,7 +58,7 @@ def low_rank(encoder: Encoder, settings: Lora) -> Iterator[None]:
     finally:
         for layer, name in matrices:
             parametrize.remove_parametrizations(layer, name, leave_parametrized=True)
-        for parameter in trainable:
+        for parameter in frozen:
             parameter.requires_grad_(True)
 
 
