@@ -34,7 +34,7 @@ def test_its_description_and_its_tensors_rebuild_it(saved, name):
         assert torch.equal(copy(signal, CAP), adapter(signal, CAP))
 
 
-@pytest.mark.parametrize("mode", ["probe", "finetune"])
+@pytest.mark.parametrize("mode", ["probe", "lora", "finetune"])
 def test_evaluate_scores_each_model_and_its_twin(saved, cohort, mode):
     found = evenband.evaluate(
         cohort, list(saved.values()), mode=mode, config=CONFIG, folds=2, **BRIEFLY
@@ -45,6 +45,7 @@ def test_evaluate_scores_each_model_and_its_twin(saved, cohort, mode):
         assert trained["mode"] == twin["mode"] == mode
         assert "overlap with this data was not checked" in trained["remarks"][0]
         assert "untrained" in twin["remarks"][0]
+    assert "PhysioNet's motor imagery" in results[saved["EEGPT"]]["remarks"][0]
 
 
 @pytest.mark.parametrize("name", SMALL)

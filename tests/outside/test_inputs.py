@@ -163,7 +163,7 @@ def test_reve_without_its_table_says_what_to_do(saved, monkeypatch):
     with pytest.raises(EvenbandError, match="REVE_POSITIONS_PATH"):
         encoder(saved["REVE"])
     own = encoder(saved["REVE"], {"positions": "recording"})
-    untrained = encoder("braindecode:REVE", {"options": SMALL["REVE"]})
+    untrained = encoder("random:braindecode:REVE", {"options": SMALL["REVE"]})
     for reve in (own, untrained):
         assert run(reve, microvolts(1), ["Cz"])[1].isfinite().all()
 

@@ -1,5 +1,7 @@
 """LoRA reaches every linear map of a transformer's blocks, and leaves only plain weights."""
 
+import sys
+
 import pytest
 import torch
 from outside.networks import CAP, SMALL, encoder, microvolts
@@ -70,5 +72,38 @@ def first_block(transformer):
 @pytest.mark.parametrize("kind", ["mlp", "bandpower"])
 def test_a_model_without_transformer_blocks_is_refused(kind):
     other = ours(kind) if kind in OURS else build_encoder({"kind": kind})
-    with pytest.raises(EvenbandError, match=f"{kind} has none"), low_rank(other, Lora(), other):
+    with (
+        pytest.raises(EvenbandError, match=f"{kind} model has none"),
+        low_rank(other, Lora(), other),
+    ):
         pass
+
+
+@pytest.mark.parametrize("model", ["random:fame-mlp", "braindecode:EEGNet"])
+def test_the_mode_refuses_other_networks(small_cohort, model):
+    with pytest.raises(EvenbandError, match="Use --mode finetune"):
+        evenband.evaluate(small_cohort, model, mode="lora", folds=2)
+
+
+def test_a_decoder_holds_updates_of_the_given_rank_and_needs_no_peft(
+    small_cohort, saved, tmp_path, monkeypatch
+):
+    config = {"finetune": {"steps": 3, "lora": {"rank": 3}}}
+    how = {
+        "mode": "lora",
+        "config": config,
+        "folds": 2,
+        "window": 2,
+        "stride": 6,
+        "precision": "fp32",
+    }
+    fitted = evenband.fit(small_cohort, saved["Labram"], out=tmp_path / "decoder", **how)
+    monkeypatch.setitem(sys.modules, "peft", None)
+    assert fitted.score["mode"] == "lora"
+    tuned, original = evenband.load(tmp_path / "decoder").encoder, encoder(saved["Labram"])
+    update = tuned.network.blocks[0].attn.qkv.weight - original.network.blocks[0].attn.qkv.weight
+    assert torch.linalg.matrix_rank(update, rtol=1e-2) == 3
+    assert torch.equal(tuned.network.cls_token, original.network.cls_token)
+    assert len(evenband.predict(small_cohort, tmp_path / "decoder"))
+    with pytest.raises(EvenbandError, match=r'pip install "evenband\[lora\]"'):
+        evenband.fit(small_cohort, saved["Labram"], out=tmp_path / "other", **how)

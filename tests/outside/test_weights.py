@@ -17,6 +17,16 @@ from evenband.experiment.sources import Context
 from evenband.models.channels import standard_montage
 from evenband.models.outside import library
 
+PUBLISHED = {
+    "CBraMod": "braindecode/cbramod-pretrained",
+    "Labram": "braindecode/labram-pretrained",
+    "BIOT": "braindecode/biot-pretrained-six-datasets-18chs",
+    "EEGPT": "braindecode/eegpt-pretrained",
+    "BENDR": "braindecode/braindecode-bendr",
+    "LUNA": "PulpBio/LUNA/LUNA_base.safetensors",
+    "REVE": "brain-bzh/reve-base",
+}
+
 
 def holds(adapter, state):
     return all(torch.equal(t, state[name]) for name, t in adapter.network.state_dict().items())
@@ -33,12 +43,31 @@ def test_weights_come_with_an_untrained_twin(saved, name):
     assert untrained.settings == trained.settings
 
 
-def test_a_class_without_weights_is_called_untrained(capsys):
-    small = job({"options": SMALL["CBraMod"]})
-    (model,) = resolve_models("braindecode:cbramod", small)
-    assert model.role == "twin"
-    assert "untrained" in capsys.readouterr().err
-    assert "untrained" in model.source.encoder(Context(small)).remarks(standard_montage(("Cz",)))[0]
+@pytest.mark.parametrize("name", SMALL)
+def test_a_name_alone_finds_the_published_weights(name, reve_positions, tmp_path, monkeypatch):
+    owner, repository, *file = PUBLISHED[name].split("/")
+    snapshot = cached_repository(f"{owner}/{repository}", tmp_path, monkeypatch)
+    reference = network(name, sfreq=250 if name in ("BENDR", "EEGPT") else 200)
+    reference.save_pretrained(snapshot)
+    (snapshot / "model.safetensors").rename(snapshot / (file or ["model.safetensors"])[0])
+    adapter = encoder(f"braindecode:{name.lower()}")
+    assert holds(adapter, reference.state_dict())
+    assert adapter.contract.sfreq in (200, 256)
+
+
+def test_without_published_weights_only_the_untrained_network_loads(tmp_path, monkeypatch):
+    snapshot = cached_repository("braindecode/labram-pretrained", tmp_path, monkeypatch)
+    (snapshot / "config.json").write_text("{}")
+    with pytest.raises(EvenbandError, match=r"labram-pretrained holds no model\.safetensors"):
+        encoder("braindecode:Labram")
+    with pytest.raises(EvenbandError, match=r"offline.* random:braindecode:CBraMod"):
+        encoder("braindecode:CBraMod")
+    table = {"options": SMALL["CBraMod"]}
+    assert [each.role for each in resolve_models("random:braindecode:cbramod", job(table))] == [
+        "twin"
+    ]
+    untrained = encoder("random:braindecode:cbramod", table)
+    assert "untrained" in untrained.remarks(standard_montage(("Cz",)))[0]
 
 
 @pytest.mark.parametrize("save", [safetensors.torch.save_file, torch.save])

@@ -17,7 +17,8 @@ Folder = Annotated[Path, Parameter(help="The folder for the results.")]
 Overwrite = Annotated[bool, Parameter(help="Replace other results that evenband wrote there.")]
 Jobs = Annotated[int | None, Parameter(help="Recordings read at once. Default: one a core.")]
 Mode = Annotated[
-    Literal["probe", "finetune"], Parameter(help="Keep the encoder frozen, or train it too.")
+    Literal["probe", "lora", "finetune"],
+    Parameter(help="Keep the encoder frozen, train low-rank updates to it, or train all of it."),
 ]
 Probe = Annotated[
     Literal["ridge", "paper-50m", "paper-1b"] | None,

@@ -1,6 +1,7 @@
 """Models from braindecode: `braindecode:CLASS[:WEIGHTS]`, or an instance of such a class."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from evenband.errors import EvenbandError
@@ -11,7 +12,7 @@ from evenband.models.outside import ADAPTERS
 from evenband.models.outside.adapter import Adapter
 from evenband.models.outside.library import braindecode
 from evenband.models.outside.weights import Weights, read_weights
-from evenband.progress import say
+from evenband.progress import say_once
 from evenband.results.scores import Role
 from evenband.storage import digest
 from evenband.training.runtime import CPU
@@ -19,7 +20,11 @@ from evenband.training.runtime import CPU
 CLASSES = {adapter.class_name().lower(): adapter for adapter in ADAPTERS}
 
 _UNTRAINED = "It starts untrained, from random weights, and says nothing of the published model."
-_UNCHECKED = "Its pretraining data is not recorded, so overlap with this data was not checked."
+_UNCHECKED = (
+    "Warning: the published {name} was pretrained on {datasets}. evenband cannot recognise those "
+    "recordings, so overlap with this data was not checked. If this data is among them, the model "
+    "has already seen the test people, and its score may be too high."
+)
 
 
 @dataclass(frozen=True)
@@ -56,10 +61,41 @@ class Braindecode(EncoderSource):
         with CPU.seeded(context.job.seed):
             encoder = self.adapter(self.settings)
         if self.weights:
-            encoder.load(self.weights).origin = [_UNCHECKED]
+            encoder.load(self.weights).origin = [_warning(self.adapter)]
         elif not encoder.supervised:
             encoder.origin = [_UNTRAINED]
         return encoder.eval()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Published(Braindecode):
+    """The authors' weights, fetched at first use, so that `random:` needs no download."""
+
+    job: Job
+
+    @property
+    def role(self) -> Role:
+        return "encoder"
+
+    def identity(self) -> Any:
+        return self._downloaded.identity()
+
+    def twin(self) -> EncoderSource:
+        return Braindecode(f"random:{self.name}", self.adapter, self.settings)
+
+    def encoder(self, context: Context) -> Adapter:
+        return self._downloaded.encoder(context)
+
+    @cached_property
+    def _downloaded(self) -> Braindecode:
+        try:
+            weights = read_weights(self.adapter.published)
+        except EvenbandError as error:
+            raise EvenbandError(
+                f"{error} Weights on this computer are given as {self.name}:FOLDER, and the "
+                f"untrained network is random:{self.name}."
+            ) from error
+        return _source(self.name, self.adapter, weights, self.job)
 
 
 def named(name: str, adapter: type[Adapter], source: str | None, job: Job) -> Braindecode:
@@ -70,10 +106,9 @@ def named(name: str, adapter: type[Adapter], source: str | None, job: Job) -> Br
             f"{adapter.kind} is trained from scratch in each fold, so it takes no weights. Remove "
             f"`:{source}`, or give a trained network to evenband.Wrapped."
         )
-    model = _source(name, adapter, None if source is None else read_weights(source), job)
-    if model.role == "twin":
-        say(f"{name} is untrained: its weights are random. To load some, write {name}:WEIGHTS.")
-    return model
+    if source is None and adapter.published:
+        return Published(name, adapter, _settings(name, adapter, None, job), job=job)
+    return _source(name, adapter, None if source is None else read_weights(source), job)
 
 
 def of_instance(network: Any, job: Job) -> Braindecode | None:
@@ -87,7 +122,18 @@ def of_instance(network: Any, job: Job) -> Braindecode | None:
 
 
 def _source(name: str, adapter: type[Adapter], weights: Weights | None, job: Job) -> Braindecode:
-    settings = adapter.settled(encoder_table(job.config.encoder, adapter.kind, name), weights)
-    model = Braindecode(name, adapter, settings, weights)
+    if weights:
+        say_once(_warning(adapter))
+    model = Braindecode(name, adapter, _settings(name, adapter, weights, job), weights)
     model.encoder(Context(job))  # so that weights that do not fit are refused before any work
     return replace(model, weights_digest=weights.digest()) if weights else model
+
+
+def _settings(name: str, adapter: type[Adapter], weights: Weights | None, job: Job) -> Any:
+    return adapter.settled(encoder_table(job.config.encoder, adapter.kind, name), weights)
+
+
+def _warning(adapter: type[Adapter]) -> str:
+    return _UNCHECKED.format(
+        name=adapter.class_name(), datasets="; ".join(adapter.pretraining_data)
+    )

@@ -24,11 +24,11 @@ class Lora(Settings):
     alpha: float = Field(16, gt=0)
 
 
-def check_adaptable(encoder: Encoder, name: str) -> None:
-    if not _matrices(encoder):
+def check_adaptable(encoder: Encoder) -> None:
+    if encoder.supervised or not _matrices(encoder):
         raise EvenbandError(
-            f"LoRA adapts the linear layers of transformer blocks, and {name} has none. Use "
-            "--mode finetune or --mode probe."
+            f"LoRA adapts the blocks of a pretrained transformer, and this {encoder.kind} model "
+            "has none. Use --mode finetune for it."
         )
     require("peft", "lora")
 
@@ -43,7 +43,6 @@ def low_rank(encoder: Encoder, settings: Lora, pretrained: Encoder) -> Iterator[
     `weight` never does: LaBraM's attention, and torch's fused transformer layer. So the update is
     attached to the weight itself.
     """
-    check_adaptable(encoder, encoder.kind)
     matrices = _matrices(encoder)
     learned = pretrained.state_dict()
     frozen = [

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -18,10 +19,11 @@ from evenband.decoding.decoder import Decoder
 from evenband.decoding.embedder import Block, Embedder
 from evenband.decoding.features import Features
 from evenband.decoding.heads import Readout, ReadoutSettings
-from evenband.decoding.learners.learner import Fitted, InnerSplits, Learner
+from evenband.decoding.learners.learner import Fitted, InnerSplits, Learner, Mode
 from evenband.decoding.temperature import balanced_weights, fit_temperature
 from evenband.errors import validated
 from evenband.models.encoder import Encoder
+from evenband.models.lora import Lora, check_adaptable, low_rank
 from evenband.models.pooling import Pooling, View
 from evenband.models.spectra import n_samples
 from evenband.progress import progress
@@ -32,6 +34,7 @@ from evenband.training.runtime import Runtime
 from evenband.training.schedule import Schedule
 
 _HIDDEN_WIDTH = 200
+_LORA = {"learning_rate": 1e-3}  # an update that starts at zero needs larger steps
 
 
 class Supervision(Schedule):
@@ -49,6 +52,7 @@ class Supervision(Schedule):
     one_logit: bool = False  # where there are two classes
     piece: float | None = Field(None, ge=0.1)  # seconds; a longer window is scored in pieces
     select: Literal["balanced_accuracy", "kappa_or_auroc"] = "balanced_accuracy"
+    lora: Lora = Lora()
 
     def readout(self, n_features: int, n_classes: int) -> Readout:
         first = math.ceil(self.hidden_factor * _HIDDEN_WIDTH)
@@ -118,12 +122,18 @@ class FineTuning(Learner):
 
     encoder: Encoder
     changes: Table
+    mode: Mode = "finetune"
+
+    def __post_init__(self) -> None:
+        if self.mode == "lora":
+            check_adaptable(self.encoder)
 
     def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
         runtime, seed = features.runtime, features.seed
         with runtime.seeded(seed):
             encoder = self.encoder.fit(train[splits.train])
-        settings = validated(Supervision, {**encoder.finetuning, **self.changes}, "[finetune]")
+        usual = encoder.finetuning | (_LORA if self.mode == "lora" else {})
+        settings = validated(Supervision, {**usual, **self.changes}, "[finetune]")
         with runtime.seeded(seed, 0, 2):
             encoder = encoder.for_finetuning()
         view, piece = View(settings.pooling), n_samples(settings.piece) if settings.piece else None
@@ -137,7 +147,14 @@ class FineTuning(Learner):
             # A random readout would push noise into the pretrained weights in the first steps.
             nn.init.zeros_(readout.linear.weight)
         decoder = features.decoder(encoder, view, readout, piece)
-        return train_whole(decoder, train, splits, settings, runtime, seed)
+        if self.mode != "lora":
+            return train_whole(decoder, train, splits, settings, runtime, seed)
+        with ExitStack() as adapters:
+            with runtime.seeded(seed, 0, 3):
+                adapters.enter_context(low_rank(encoder, settings.lora, self.encoder))
+            return train_whole(decoder, train, splits, settings, runtime, seed)._replace(
+                mode="lora"
+            )
 
 
 def train_whole(

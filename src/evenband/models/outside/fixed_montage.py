@@ -27,7 +27,7 @@ _BENDR_FULL_RANGE_MICROVOLTS = 4860.6  # from the least to the greatest value of
 
 
 class BiotSettings(AdapterSettings):
-    channels: tuple[str, ...] = Field(default_factory=lambda: _biot_pairs(16), min_length=1)
+    channels: tuple[str, ...] = Field(default_factory=lambda: _biot_pairs(18), min_length=1)
 
 
 class Biot(Adapter):
