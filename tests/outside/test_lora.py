@@ -97,10 +97,11 @@ def test_a_decoder_holds_updates_of_the_given_rank_and_needs_no_peft(
         "stride": 6,
         "precision": "fp32",
     }
-    fitted = evenband.fit(small_cohort, saved["Labram"], out=tmp_path / "decoder", **how)
+    evenband.fit(small_cohort, saved["Labram"], out=tmp_path / "decoder", **how)
     monkeypatch.setitem(sys.modules, "peft", None)
-    assert fitted.score["mode"] == "lora"
-    tuned, original = evenband.load(tmp_path / "decoder").encoder, encoder(saved["Labram"])
+    decoder = evenband.load(tmp_path / "decoder")
+    assert decoder.score["mode"] == "lora"
+    tuned, original = decoder.encoder, encoder(saved["Labram"])
     update = tuned.network.blocks[0].attn.qkv.weight - original.network.blocks[0].attn.qkv.weight
     assert torch.linalg.matrix_rank(update, rtol=1e-2) == 3
     assert torch.equal(tuned.network.cls_token, original.network.cls_token)

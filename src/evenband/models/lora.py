@@ -43,6 +43,7 @@ def low_rank(encoder: Encoder, settings: Lora, pretrained: Encoder) -> Iterator[
     `weight` never does: LaBraM's attention, and torch's fused transformer layer. So the update is
     attached to the weight itself.
     """
+    check_adaptable(encoder)
     matrices = _matrices(encoder)
     learned = pretrained.state_dict()
     frozen = [
