@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from evenband.recordings.transform import Preprocessing, off_is_zero, split_at_commas
 from evenband.recordings.units import microvolts_per
 
+USUAL_REJECT = 1000.0  # µV; no EEG is this large
 Positive = Annotated[float, Field(gt=0)]
 
 
@@ -20,6 +21,12 @@ class ReadOptions(Preprocessing):
     sfreq: Positive | None = Field(None, description="Sampling rate of tables and arrays, in Hz.")
     channels: list[str] | None = Field(
         None, description="Names for the columns of tables and arrays, in order."
+    )
+    variable: str | None = Field(
+        None, description="The variable of a .mat file that holds the signal, as in 'eeg.data'."
+    )
+    stream: str | None = Field(
+        None, description="The name or number of the stream of an XDF file that holds the EEG."
     )
     marker: str | None = Field(
         None,
@@ -37,9 +44,20 @@ class ReadOptions(Preprocessing):
         None, description="Electrode positions: the name of one of MNE's montages, or a file."
     )
     pick: list[str] | None = Field(None, description="Keep only these channels.")
-    reject: Annotated[float, Field(ge=0)] = Field(
-        1000.0, description="Leave out windows that exceed this many microvolts; 0 keeps them all."
+    restore_reference: bool | None = Field(
+        None,
+        description="Keep the online reference if it is stored as zeros. Default: under a new "
+        "`reference`.",
     )
+    reject: Annotated[float, Field(ge=0)] = Field(
+        USUAL_REJECT,
+        description="Leave out windows that exceed this many microvolts; 0 keeps them all.",
+    )
+
+    @field_validator("stream", mode="before")
+    @classmethod
+    def _number_as_text(cls, stream: object) -> object:
+        return str(stream) if isinstance(stream, int) else stream
 
     @field_validator("unit")
     @classmethod
@@ -53,5 +71,19 @@ class ReadOptions(Preprocessing):
             pass
         raise ValueError("expected uV, mV, V, nV or a positive number of microvolts per count")
 
+    def is_class(self, name: str) -> bool:
+        """Whether `classes` asks for an event whose name would mean "bad" or "missing"."""
+        return False
+
     _reject_may_be_off = field_validator("reject", mode="before")(off_is_zero)
     _names = field_validator("channels", "pick", mode="before")(split_at_commas)
+
+
+class ReadOptionsWithClasses(ReadOptions):
+    """Only for tasks with such classes, so that all others share their prepared signals."""
+
+    doubtful_classes: list[str]  # in lower case
+
+    def is_class(self, name: str) -> bool:
+        spellings = (name.casefold(), name.casefold().rpartition("/")[2])
+        return any(spelling in self.doubtful_classes for spelling in spellings)

@@ -36,10 +36,11 @@ class Recording(BaseModel):
     native_sfreq: float
     duration: float  # seconds of source, gaps included
     bandwidth: float  # usable, in Hz
+    rig: dict[str, str] = {}  # what the file says of how it was recorded, such as its unit
     amplitude: float  # typical, in µV
     fingerprint: str  # of the decoded samples, whatever the read options
     checksum: str | None = None  # of the prepared samples; a corpus of format 1 has none
     # Padding, gaps, non-finite samples and spans marked bad are in no segment.
     segments: list[Segment] = Field(validation_alias=AliasChoices("segments", "stretches"))
-    loud: list[tuple[int, int]]  # rows `start:stop` where a kept channel is over `reject`
+    loud: list[tuple[int, int]]  # rows `start:stop` where a channel is over `reject` or saturated
     events: list[Event]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from evenband.evaluation.metrics import METRICS
 from evenband.report.page import (
     COLOURS,
     MUTED,
@@ -16,9 +17,8 @@ from evenband.report.page import (
     number,
     plot,
 )
-from evenband.report.scores import METRICS
-from evenband.report.suite_tables import BIAS_METRICS, Record
-from evenband.report.verdict import marked
+from evenband.report.suite_tables import BIAS_METRICS, Record, marked
+from evenband.results.scores import worst
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,13 +48,14 @@ def scores(content: Record) -> Plot:
 
 
 def differences(content: Record) -> Plot:
-    flattered = {result["model"] for result in content["results"] if result["overlap"]}
+    results = content["results"]
+    states = {m: worst(r["overlap"] for r in results if r["model"] == m) for m in content["models"]}
 
     def draw(axes: "Axes", pair: Record) -> None:
         rows = [(task["task"], task["difference"], task["ci"]) for task in pair["tasks"]]
         _signed(axes, rows)
         first, second = (
-            label(marked({"model": pair[key], "overlap": pair[key] in flattered}), 24)
+            label(marked({"model": pair[key], "overlap": states[pair[key]]}), 24)
             for key in ("model", "against")
         )
         axes.set_title(f"{first}\nminus {second}")
@@ -76,7 +77,7 @@ def score_curves(content: Record, sweep: Record) -> Plot:
         axes.axhline(task["chance"][metric], **_DASHED)
         axes.set_title(label(task["name"], 22))
 
-    caption = f"{METRICS[metric]} against {sweep['key']}. The dashed line is chance."
+    caption = f"{METRICS[metric].title} against {sweep['key']}. The dashed line is chance."
     return _panels(content["tasks"], draw, caption + _shading(content), 2.7, legend=True)
 
 
@@ -134,7 +135,7 @@ def scatter(content: Record, task: str, readout: str) -> Plot:
         for found in content["correlations"]
         if (found["task"], found["readout"]) == place and not found["without"]
     ]
-    caption = f"{METRICS[metric]} on {task} against each metric (read-out: {readout})."
+    caption = f"{METRICS[metric].title} on {task} against each metric (read-out: {readout})."
     return _panels(panels, draw, caption, 2.1, sharey=True, legend=True)
 
 
@@ -220,7 +221,7 @@ def _curves(
         own = sorted((r for r in rows if r["model"] == name), key=lambda r: place[r["point"]])
         x, y = [place[row["point"]] for row in own], np.array([r[metric] for r in own], float)
         sd = np.array([row["sd"] and row["sd"][metric] for row in own], float)
-        shown = marked({"model": name, "overlap": any(row["overlap"] for row in own)})
+        shown = marked({"model": name, "overlap": worst(row["overlap"] for row in own)})
         axes.plot(x, y, label=label(shown), **palette[name])
         axes.fill_between(x, y - sd, y + sd, color=palette[name]["color"], alpha=0.14, lw=0)
     if is_numeric and 0 < 8 * min(values) <= max(values):

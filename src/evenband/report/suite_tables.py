@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from evenband.evaluation.metrics import METRICS
 from evenband.report.page import Cell, Table, number, span
-from evenband.report.scores import METRICS, mean_and_sd
-from evenband.report.verdict import OVERLAP_MARK, marked
+from evenband.report.scores import mean_and_sd
+from evenband.report.verdict import MARKS, mark
+from evenband.results.scores import OVERLAP_MEANINGS, Overlap, worst
 from evenband.text import listed
 
 Record = Mapping[str, Any]
@@ -45,16 +47,23 @@ def scores(content: Record) -> Sheet:
     if len(tasks) > len(rows):
         rows = [list(column) for column in zip(*rows, strict=True)]
         rows[0][0] = "Task"
-    caption = f"{METRICS[metric]}{_spread(content)}. The best on each task is bold."
+    caption = f"{METRICS[metric].title}{_spread(content)}. The best on each task is bold."
     return Sheet(_table(rows, caption, content["results"]), records)
 
 
 def metrics(content: Record) -> Sheet:
     order = [task["name"] for task in content["tasks"]]
     results = sorted(content["results"], key=lambda result: order.index(result["task"]))
-    rows: list[Row] = [["Task", "Model", *METRICS.values(), "Balanced accuracy, 95% interval"]]
+    rows: list[Row] = [
+        [
+            "Task",
+            "Model",
+            *(metric.title for metric in METRICS.values()),
+            "Balanced accuracy, 95% interval",
+        ]
+    ]
     rows += [
-        [r["task"], marked(r), *(mean_and_sd(r, metric) for metric in METRICS), span(r["ci"])]
+        [r["task"], marked(r), *(_mean_and_sd(r, metric) for metric in METRICS), span(r["ci"])]
         for r in results
     ]
     records = [_plain(result, list(METRICS)) | {"mode": result["mode"]} for result in results]
@@ -62,18 +71,18 @@ def metrics(content: Record) -> Sheet:
 
 
 def differences(content: Record) -> Sheet:
-    flattered = {(r["model"], r["task"]) for r in content["results"] if r["overlap"]}
+    states = {(r["model"], r["task"]): r["overlap"] for r in content["results"]}
     rows: list[Row] = [["Model", "Against", "Task", "Difference", "95% interval"]]
     records = []
     for pair in content["comparisons"]:
         names = {key: pair[key] for key in ("model", "against")}
         lines = [
-            task | {"overlap": any((name, task["task"]) in flattered for name in names.values())}
+            task | {"overlap": worst(states[name, task["task"]] for name in names.values())}
             for task in pair["tasks"]
         ]
         if len(lines) > 1:
             title = f"mean (ahead on {pair['wins']} of {len(lines)})"
-            lines.append({**pair, "task": title, "overlap": any(x["overlap"] for x in lines)})
+            lines.append({**pair, "task": title, "overlap": worst(x["overlap"] for x in lines)})
         for line in lines:
             shown = number(line["difference"], signed=True) + _mark(line)
             cell = Cell(shown, strong=excludes_zero(line["ci"]))
@@ -102,7 +111,7 @@ def sweep(content: Record, curve: Record) -> Sheet:
         | {key: result[key] for key in sizes}
         for result in curve["results"]
     ]
-    caption = f"{METRICS[metric]} for each value of {curve['key']}{_spread(content)}."
+    caption = f"{METRICS[metric].title} for each value of {curve['key']}{_spread(content)}."
     return Sheet(_table(rows, caption, curve["results"]), records)
 
 
@@ -173,8 +182,8 @@ def correlations(content: Record) -> Sheet:
     for row, record in zip(rows[1:], records[:: len(BIAS_METRICS)], strict=True):
         row[3] = f"{row[3]}{_mark(record)}"
     caption = (
-        f"Pearson's r between each metric and {METRICS[content['metric']].lower()}, over n models, "
-        "with its 95% interval; bold where that excludes zero."
+        f"Pearson's r between each metric and {METRICS[content['metric']].title.lower()}, "
+        "over n models, with its 95% interval; bold where that excludes zero."
     )
     return Sheet(_table(rows, caption, records), records)
 
@@ -183,8 +192,8 @@ def excludes_zero(interval: Sequence[float] | None) -> bool:
     return interval is not None and (interval[0] > 0 or interval[1] < 0)
 
 
-def _has_overlap(content: Record, correlation: Record) -> bool:
-    return any(
+def _has_overlap(content: Record, correlation: Record) -> Overlap:
+    return worst(
         row["overlap"]
         for row in (*content["results"], *content["bias"])
         if row["task"] == correlation["task"] and row["model"] not in correlation["without"]
@@ -192,17 +201,26 @@ def _has_overlap(content: Record, correlation: Record) -> bool:
 
 
 def _table(rows: Sequence[Row], caption: str, shown: Sequence[Record] = ()) -> Table:
-    if any(record["overlap"] for record in shown):
-        caption += f" {OVERLAP_MARK} Pretrained on test data, so possibly inflated."
+    for state, meaning in OVERLAP_MEANINGS.items():
+        if any(record["overlap"] == state for record in shown):
+            caption += f" {MARKS[state]} {meaning}, so possibly inflated."
     return Table([str(name) for name in rows[0]], rows[1:], caption)
 
 
 def _score(result: Record, metric: str) -> str:
-    return mean_and_sd(result, metric) + _mark(result)
+    return _mean_and_sd(result, metric) + _mark(result)
+
+
+def _mean_and_sd(result: Record, metric: str) -> str:
+    return mean_and_sd(result[metric], (result.get("sd") or {}).get(metric))
+
+
+def marked(record: Record) -> str:
+    return record["model"] + _mark(record)
 
 
 def _mark(record: Record) -> str:
-    return f" {OVERLAP_MARK}" if record["overlap"] else ""
+    return mark(record["overlap"])
 
 
 def _spread(content: Record) -> str:

@@ -222,8 +222,8 @@ class Cells:
     def audits(self, entry: Entry) -> list[dict[str, Any]]:
         """One for each seed, and for each layer or checkpoint that `[select]` asks for."""
         return [
-            found
-            | {"name": entry.name + found["name"].removeprefix(entry.model.name)}
+            found.content()
+            | {"name": found.model_copy(update={"model": entry.name}).name_without()}
             | {"model": entry.name, "task": entry.task}
             for seed in self.seeds
             for found in self.output.recall(entry.audit_key(seed), ENTRIES) or ()
@@ -257,7 +257,7 @@ def _scored(entry: Entry, seed: int, kept: list[Fitted] | None) -> Predictions:
         fits = iter(kept)
     if settings.drop_channels:
         fewer = without_channels(study.windows, settings.drop_channels, seed)
-        store = FeatureStore(fewer, store.task, store.runtime)
+        store = FeatureStore(fewer, store.task, store.runtime, store.top)
     first = next(fits)
     predictions, notes = predict_folds(chain([first], fits), store, folds)
     notes.parameters, notes.flops = cost(first.decoder.embedder, study.windows)
