@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from outside.networks import CAP, NEEDED, SMALL, encoder, microvolts, models, watching
+from outside.networks import CAP, SMALL, encoder, microvolts, models, watching
 
 import evenband
 from evenband.data.windows import Windows
@@ -16,7 +16,7 @@ from evenband.errors import EvenbandError
 from evenband.models.channels import standard_montage
 from evenband.models.registry import build_encoder
 
-CONFIG = {"encoder": NEEDED, "finetune": {"steps": 2, "batch_size": 4}}
+CONFIG = {"finetune": {"steps": 2, "batch_size": 4}}
 BRIEFLY = {"window": 2, "stride": 6, "precision": "fp32"}
 
 
@@ -34,7 +34,7 @@ def test_its_description_and_its_tensors_rebuild_it(saved, name):
         assert torch.equal(copy(signal, CAP), adapter(signal, CAP))
 
 
-@pytest.mark.parametrize("mode", ["probe", "finetune"])
+@pytest.mark.parametrize("mode", ["probe", "lora", "finetune"])
 def test_evaluate_scores_each_model_and_its_twin(saved, cohort, mode):
     found = evenband.evaluate(
         cohort, list(saved.values()), mode=mode, config=CONFIG, folds=2, **BRIEFLY
@@ -45,6 +45,7 @@ def test_evaluate_scores_each_model_and_its_twin(saved, cohort, mode):
         assert trained["mode"] == twin["mode"] == mode
         assert "overlap with this data was not checked" in trained["remarks"][0]
         assert "untrained" in twin["remarks"][0]
+    assert "PhysioNet's motor imagery" in results[saved["EEGPT"]]["remarks"][0]
 
 
 @pytest.mark.parametrize("name", SMALL)
@@ -86,7 +87,7 @@ def test_audit_reads_tokens_where_their_place_is_known(saved, cohort):
     found = evenband.audit(cohort, list(saved.values()), config=CONFIG | {"audit": quick}, window=2)
     readouts = {entry["name"]: entry["readout"] for entry in found["encoders"]}
     for name, model in saved.items():
-        expected = "pooled" if name in ("BIOT", "BENDR") else "tokens"
+        expected = "pooled" if name == "BIOT" else "tokens"
         assert readouts[model] == readouts[f"random:{model}"] == expected
 
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 import pytest
 import safetensors.torch
 import torch
-from hub_cache import cached_repository
+from hub_cache import cached_repository, refusing_hub
 from outside.networks import CAP, SMALL, encoder, job, microvolts, network
 
 from evenband.errors import EvenbandError
@@ -17,7 +17,15 @@ from evenband.experiment.sources import Context
 from evenband.models.channels import standard_montage
 from evenband.models.outside import library
 
-LUNA = {"sfreq": 256, "options": SMALL["LUNA"]}
+PUBLISHED = {
+    "CBraMod": "braindecode/cbramod-pretrained",
+    "Labram": "braindecode/labram-pretrained",
+    "BIOT": "braindecode/biot-pretrained-six-datasets-18chs",
+    "EEGPT": "braindecode/eegpt-pretrained",
+    "BENDR": "braindecode/braindecode-bendr",
+    "LUNA": "PulpBio/LUNA/LUNA_base.safetensors",
+    "REVE": "brain-bzh/reve-base",
+}
 
 
 def holds(adapter, state):
@@ -35,12 +43,31 @@ def test_weights_come_with_an_untrained_twin(saved, name):
     assert untrained.settings == trained.settings
 
 
-def test_a_class_without_weights_is_called_untrained(capsys):
-    small = job({"options": SMALL["CBraMod"]})
-    (model,) = resolve_models("braindecode:cbramod", small)
-    assert model.role == "twin"
-    assert "untrained" in capsys.readouterr().err
-    assert "untrained" in model.source.encoder(Context(small)).remarks(standard_montage(("Cz",)))[0]
+@pytest.mark.parametrize("name", SMALL)
+def test_a_name_alone_finds_the_published_weights(name, reve_positions, tmp_path, monkeypatch):
+    owner, repository, *file = PUBLISHED[name].split("/")
+    snapshot = cached_repository(f"{owner}/{repository}", tmp_path, monkeypatch)
+    reference = network(name, sfreq=250 if name in ("BENDR", "EEGPT") else 200)
+    reference.save_pretrained(snapshot)
+    (snapshot / "model.safetensors").rename(snapshot / (file or ["model.safetensors"])[0])
+    adapter = encoder(f"braindecode:{name.lower()}")
+    assert holds(adapter, reference.state_dict())
+    assert adapter.contract.sfreq in (200, 256)
+
+
+def test_without_published_weights_only_the_untrained_network_loads(tmp_path, monkeypatch):
+    snapshot = cached_repository("braindecode/labram-pretrained", tmp_path, monkeypatch)
+    (snapshot / "config.json").write_text("{}")
+    with pytest.raises(EvenbandError, match=r"labram-pretrained holds no model\.safetensors"):
+        encoder("braindecode:Labram")
+    with pytest.raises(EvenbandError, match=r"offline.* random:braindecode:CBraMod"):
+        encoder("braindecode:CBraMod")
+    table = {"options": SMALL["CBraMod"]}
+    assert [each.role for each in resolve_models("random:braindecode:cbramod", job(table))] == [
+        "twin"
+    ]
+    untrained = encoder("random:braindecode:cbramod", table)
+    assert "untrained" in untrained.remarks(standard_montage(("Cz",)))[0]
 
 
 @pytest.mark.parametrize("save", [safetensors.torch.save_file, torch.save])
@@ -48,7 +75,7 @@ def test_a_bare_file_loads_with_lunas_published_spelling_and_head(tmp_path, save
     state = network("LUNA", n_outputs=0).state_dict()
     path = tmp_path / ("luna.pt" if save is torch.save else "luna.safetensors")
     save({name.replace("temperature", "temparature"): t for name, t in state.items()}, path)
-    assert holds(encoder(f"braindecode:LUNA:{path}", LUNA), state)
+    assert holds(encoder(f"braindecode:LUNA:{path}"), state)
 
 
 @pytest.mark.parametrize(
@@ -59,20 +86,20 @@ def test_a_bare_file_loads_with_lunas_published_spelling_and_head(tmp_path, save
         (lambda state: state | {"head.bias": torch.ones(1)}, "no place for 1 tensor.*`skip`"),
         (lambda state: state | {"norm.bias": torch.ones(3)}, "size mismatch for norm.bias"),
         (lambda state: state | {"norm.bias": state["norm.bias"] / 0}, "norm.bias is not finite"),
-        (lambda state: {"state_dict": state}, "more than named tensors"),
-        (lambda state: state | {"object": Fraction(1)}, "more than tensors"),
+        (lambda state: {"network": state}, "more than named tensors"),
+        (lambda state: state | {"object": Fraction(1)}, "more than named tensors"),
     ],
 )
 def test_weights_that_do_not_fit_are_refused_before_any_work(tmp_path, change, message):
     torch.save(change(network("LUNA").state_dict()), tmp_path / "luna.pt")
     with pytest.raises(EvenbandError, match=message):
-        resolve_model(f"braindecode:LUNA:{tmp_path / 'luna.pt'}", job(LUNA))
+        resolve_model(f"braindecode:LUNA:{tmp_path / 'luna.pt'}", job())
 
 
 def test_other_weights_in_the_same_place_are_another_model(tmp_path):
     def identity(reference):
         torch.save(reference.state_dict() | {"head.bias": torch.ones(1)}, tmp_path / "luna.pt")
-        skipping = job(LUNA | {"skip": ["head."]})
+        skipping = job({"skip": ["head."]})
         return resolve_model(f"braindecode:LUNA:{tmp_path / 'luna.pt'}", skipping).identity()
 
     changed = network("LUNA")
@@ -97,9 +124,8 @@ def test_weights_by_their_name_on_the_hub(tmp_path, monkeypatch):
     deep = network("LUNA", depth=3).state_dict()
     safetensors.torch.save_file(deep, snapshot / "deep.safetensors")
     assert holds(encoder("braindecode:LUNA:lab/luna"), network("LUNA").state_dict())
-    table = LUNA | {"options": SMALL["LUNA"] | {"depth": 3}}
-    assert holds(encoder("braindecode:LUNA:lab/luna/deep.safetensors@main", table), deep)
-    with pytest.raises(EvenbandError, match="lab/other could not be downloaded"):
+    assert holds(encoder("braindecode:LUNA:lab/luna/deep.safetensors@main"), deep)
+    with pytest.raises(EvenbandError, match=r"lab/other could not be downloaded.* offline"):
         encoder("braindecode:LUNA:lab/other")
 
 
@@ -112,18 +138,9 @@ def test_a_mistyped_path_is_not_looked_up_on_the_hub(tmp_path, monkeypatch, sour
         encoder(f"braindecode:LUNA:{source}")
 
 
-@pytest.mark.parametrize(
-    ("name", "lines"),
-    [("EEGPT", "scale = "), ("LUNA", "sfreq = "), ("BENDR", "sfreq = HZ\nscale = ")],
-)
-def test_what_is_unknown_must_be_given(saved, name, lines):
-    with pytest.raises(EvenbandError, match=rf"--config:\n\[encoder.{name}\]\n{lines}"):
-        encoder(saved[name], {})
-
-
 def test_a_saved_rate_that_disagrees_must_be_settled():
     reference = network("CBraMod", sfreq=250)
-    with pytest.raises(EvenbandError, match="saved for 250 Hz, not its 200 Hz"):
+    with pytest.raises(EvenbandError, match=r"(?s)saved for 250 Hz, not its 200 Hz.*\nsfreq = "):
         encoder(reference)
     assert encoder(reference, {"sfreq": 250}).layout == (True, 160)
 
@@ -135,10 +152,10 @@ def test_each_model_of_a_command_is_addressed_by_class_or_in_full(saved):
     models = resolve_models(names, job(table))[::2]
     contracts = [model.source.encoder(Context(job())).contract for model in models]
     assert [(c.sfreq, c.scale, c.band) for c in contracts] == [
-        (128, None, None),
-        (256, None, None),
+        (128, None, (0.1, 75)),
+        (256, None, (0.1, 75)),
         (256, 7, (0, 38)),
-        (200, 100, None),
+        (200, 100, (0.3, 75)),
     ]
 
 
@@ -165,6 +182,14 @@ def test_an_earlier_layer_is_the_network_cut_short(saved, name):
     assert not torch.equal(first, last)
     del adapter.network.get_submodule(adapter.blocks)[1]
     assert torch.equal(adapter(signal, CAP), first)
+
+
+@pytest.mark.parametrize(
+    ("status", "message"), [(403, "refused.*accept its terms"), (404, "no such repository")]
+)
+def test_a_hub_that_refuses_is_not_called_offline(tmp_path, monkeypatch, status, message):
+    with refusing_hub(status, tmp_path, monkeypatch), pytest.raises(EvenbandError, match=message):
+        encoder("braindecode:LUNA:lab/luna")
 
 
 def test_a_torchaudio_that_does_not_load_is_explained(monkeypatch):
