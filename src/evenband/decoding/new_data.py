@@ -32,15 +32,7 @@ from evenband.training.runtime import Runtime
 
 _UNLESS_FLAGGED = ("line_freq", "offset")  # another country's mains, another rig's markers
 _FIXED = [key for key in (*Preprocessing.model_fields, "window") if key not in _UNLESS_FLAGGED]
-_UNLESS_GIVEN = (
-    "marker",
-    "events",
-    "rename",
-    "reject",
-    "stride",
-    "restore_reference",
-    "background",
-)
+_UNLESS_GIVEN = ("marker", "events", "rename", "reject", "stride", "restore_reference")
 _MOST_SAID = 4
 
 

@@ -39,6 +39,10 @@ class Braindecode(EncoderSource):
         return self.adapter.supervised
 
     @property
+    def is_recorded(self) -> bool:
+        return self.role != "encoder"
+
+    @property
     def role(self) -> Role:
         if self.adapter.supervised:
             return "baseline"

@@ -1,6 +1,7 @@
 """BIDS's `channels.tsv`: which row describes which channel, and what it says."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -30,7 +31,7 @@ def describe_channels(source: RawSignal, rows: Sequence[Row], sidecar: str) -> N
         raise EvenbandError(f"it lists {names}, and none of the file's channels")
     if unlisted := [name for index, name in enumerate(source.names) if index not in matched]:
         source.notes.append(f"{sidecar} does not list {listed(unlisted, 16)}")
-    kinds = {row["type"].upper() for row in rows}
+    kinds = {_type(row["type"]) for row in rows}
     is_vague = bool(kinds & _VAGUE_TYPES) and kinds <= {*_VAGUE_TYPES, "TRIG"}
     if is_vague:
         source.notes.append(f"{sidecar} types no channel as EEG, so their names decide")
@@ -85,7 +86,7 @@ def _follows_the_file(own: Sequence[str], rows: Sequence[Row], matched: dict[int
 
 
 def _describe(channel: Channel, row: Row, trust_vague: bool) -> None:
-    kind = row["type"].upper()
+    kind = _type(row["type"])
     channel.sidecar_unit = row["units"]
     channel.reference = channel.reference or row["reference"]
     channel.bad |= row["status"].lower() == "bad"
@@ -101,3 +102,7 @@ def _describe(channel: Channel, row: Row, trust_vague: bool) -> None:
     if (low_pass := max(low, high)) >= 10:
         own = channel.low_pass or 0
         channel.low_pass = min(low_pass, own) if own >= 10 else low_pass
+
+
+def _type(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).upper().removesuffix(".")
