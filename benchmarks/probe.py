@@ -54,7 +54,7 @@ class Problem:
 
 
 def with_evenband(problem: Problem) -> float:
-    job = Job.make(0, "cpu", problem.precision, None)
+    job = Job.make(0, "cpu", problem.precision, {"encoder": {"as_published": False}})
     model = resolve_model(f"braindecode:CBraMod:{problem.weights}", job)
     study = Study(open_corpus(problem.task, pick=problem.ch_names), job)
     rows = study.predictions(model, job.seed).table

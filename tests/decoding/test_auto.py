@@ -13,7 +13,7 @@ import evenband
 from evenband import EEGClassifier, EvenbandError
 from evenband.data.opening import open_corpus
 from evenband.evaluation.cross_validation import fit_fold
-from evenband.experiment.job import Job
+from evenband.experiment.job import AutoSettings, Job
 from evenband.experiment.resolving import resolve_model
 from evenband.experiment.study import Study
 from evenband.storage import read_json
@@ -27,7 +27,7 @@ def scores(results):
 
 def test_fit_defaults_to_auto_and_the_decoder_stands_alone(stacked, tmp_path):
     own = read_json(stacked / "results.json")["results"][0]
-    members = {"evenband-tiny", "bandpower", "spectrum", "riemann", "xdawn"}
+    members = set(AutoSettings().models)
     assert (own["model"], set(own["chosen"][0]["models"])) == ("auto", members)
     assert "auto chose on average" in (stacked / "report.html").read_text()
     for number, channels in enumerate((CHANNELS, CHANNELS[:-2])):

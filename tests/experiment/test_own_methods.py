@@ -76,8 +76,8 @@ def test_a_pipeline_predicts_as_it_does_by_hand_on_the_same_folds(data, tmp_path
         own = ours.query(f"model == 'mdm' and fold == {number}")
         np.testing.assert_allclose(own[["p_a", "p_b"]], expected, atol=1e-4)
     assert not hasattr(mdm[-1], "covmeans_")
-    assert list(rows(found)) == ["mdm", "bandpower", "spectrum", "riemann", "chance"]
-    assert sum("mdm" in (c["model"], c["against"]) for c in found["comparisons"]) == 3
+    assert list(rows(found)) == ["mdm", "bandpower", "spectrum", "riemann", "trees", "chance"]
+    assert sum("mdm" in (c["model"], c["against"]) for c in found["comparisons"]) == 4
 
 
 class Power(torch.nn.Module):

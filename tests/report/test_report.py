@@ -133,6 +133,14 @@ def test_a_run_gives_one_offline_page_with_its_scores(run, stored):
     assert not any("Parts of the loss" in text for text in page.plots)  # FAME has only bands
 
 
+def test_a_run_leaves_a_decoder(run, small_cohort, stored):
+    rows = evenband.predict(small_cohort, run)
+    assert rows.equals(evenband.predict(small_cohort, run / "decoder"))
+    assert (rows["prediction"] == rows["label"]).mean() > 0.6
+    scores = {row["model"]: row["balanced_accuracy"] for row in stored["results"]["results"]}
+    assert evenband.load(run / "decoder").score["balanced_accuracy"] == scores["auto"]
+
+
 def test_files_that_the_command_did_not_write_are_ignored(tmp_path, stored):
     (tmp_path / "results.json").write_text("someone else's")
     (tmp_path / "data.json").write_text(json.dumps(stored["data"]))

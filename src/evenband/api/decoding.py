@@ -1,6 +1,6 @@
 """`fit` and `predict`: a decoder made from labelled data, and applied to new recordings."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -13,11 +13,10 @@ from evenband.decoding.new_data import (
     predictions_for,
 )
 from evenband.decoding.predictions import write_table
-from evenband.decoding.stored import DESCRIPTION, describe, save_decoder
+from evenband.decoding.stored import DESCRIPTION, describe
 from evenband.errors import EvenbandError
-from evenband.experiment.anonymity import recordings_only, without_folders
 from evenband.experiment.job import ConfigLike, Job, PathLike, training_flags
-from evenband.experiment.models import AUTO, Auto, Model, identities, inputs
+from evenband.experiment.models import AUTO, Model, anonymised, identities, inputs
 from evenband.experiment.resolving import (
     load_decoder,
     resolve_model,
@@ -35,7 +34,6 @@ from evenband.training.runtime import Runtime
 
 # The overview of the data names files, so it stays out of a folder that is meant to be handed on.
 _FILES = (DESCRIPTION, WEIGHTS, RESULTS, PREDICTIONS, REPORT)
-_SCORE_KEYS = ("model", "mode", "balanced_accuracy", "ci", "ci_over", "n_windows", "overlap")
 
 
 def fit(
@@ -47,6 +45,7 @@ def fit(
     mode: Mode = "probe",
     probe: str | None = None,
     calibrate: bool = False,
+    controls: Sequence[str] | str | None = None,
     steps: int | None = None,
     epochs: float | None = None,
     batch_size: int | None = None,
@@ -63,7 +62,11 @@ def fit(
     A checkpoint that was pretrained on these subjects is accepted, and its score is marked. With
     `calibrate`, the decoder centres each person's features on their own unlabelled windows.
     """
-    flags = {"training": training_flags(steps, epochs, batch_size), "probe": {"kind": probe}}
+    flags = {
+        "training": training_flags(steps, epochs, batch_size),
+        "probe": {"kind": probe},
+        "controls": controls,
+    }
     job = Job.make(seed, device, precision, config, mode, window=task_keys.get("window"), **flags)
     chosen = _storable(resolve_model(model, job))
     study = Study(open_corpus(data, **task_keys), job, is_anonymous=True)
@@ -74,17 +77,10 @@ def fit(
     with OutputFolder.open(out, request, _FILES, overwrite, inputs(study.corpus, models)) as output:
         if study.seen_by(chosen.sources):
             say(f"{chosen.name} was pretrained on this data, so its score is marked.")
-        results = study.write(models, output, range(seed, seed + 1)).content()
-        if not output.has(DESCRIPTION, WEIGHTS):
-            say(f"Fitting {chosen.name} on all the data")
-            decoder = study.final(chosen)
-            decoder.score = {key: results["results"][0][key] for key in _SCORE_KEYS}
-            seen = [dataset for source in chosen.sources for dataset in source.trained_on]
-            decoder.trained_on = recordings_only(seen, study.corpus)
-            with output.writing(DESCRIPTION, WEIGHTS) as folder:
-                save_decoder(decoder, folder)
+        results = study.write(models, output, range(seed, seed + 1))
+        study.write_decoder(chosen, results.results[0], output)
         write_report(output)
-    return results
+    return results.content()
 
 
 def predict(
@@ -120,13 +116,10 @@ def predict(
 
 
 def _storable(model: Model) -> Model:
-    """Under a name that holds no folder."""
     instances = [source.instance for source in model.sources if isinstance(source, Instance)]
     if model.role == "method" or any(isinstance(encoder, Wrapped) for encoder in instances):
         raise EvenbandError(
             f"{model.name} is Python code, and a decoder's folder holds none. Use it with "
             "`evaluate` or `EEGClassifier`."
         )
-    if isinstance(model, Auto):
-        return replace(model, members=[_storable(member) for member in model.members])
-    return replace(model, name=without_folders(model.name))
+    return anonymised(model)

@@ -1,5 +1,6 @@
 """`evaluate`: each model and its controls, on the same folds."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from evenband.data.opening import open_corpus
@@ -25,6 +26,7 @@ def evaluate(
     mode: Mode = "probe",
     probe: str | None = None,
     calibrate: bool = False,
+    controls: Sequence[str] | str | None = None,
     seeds: int = 1,
     repeats: int = 1,
     steps: int | None = None,
@@ -49,7 +51,11 @@ def evaluate(
     """
     if seeds < 1:
         raise EvenbandError(f"--seeds is {seeds}. Give the number of repeats, 1 or more.")
-    flags = {"training": training_flags(steps, epochs, batch_size), "probe": {"kind": probe}}
+    flags = {
+        "training": training_flags(steps, epochs, batch_size),
+        "probe": {"kind": probe},
+        "controls": controls,
+    }
     job = Job.make(
         seed, device, precision, config, mode, window=task_keys.get("window"), **flags
     ).shared()

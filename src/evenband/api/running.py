@@ -1,5 +1,6 @@
 """`run` and `demo`: the whole way from recordings to a report."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 from evenband.api.data import simulate
 from evenband.data.corpus import Corpus
 from evenband.data.opening import open_corpus
+from evenband.decoding.stored import DESCRIPTION, WITHIN_A_RUN
 from evenband.errors import EvenbandError
 from evenband.experiment.auditing import AUDIT, Auditing
 from evenband.experiment.encoder_table import addressed
 from evenband.experiment.job import Config, ConfigLike, Job, PathLike, training_flags
-from evenband.experiment.models import AUTO, Model, OnEncoder, identities, inputs
+from evenband.experiment.models import AUTO, Model, OnEncoder, anonymised, identities, inputs
 from evenband.experiment.overview import OVERVIEW, write_overview
 from evenband.experiment.pretraining import (
     CHECKPOINT_FILES,
@@ -24,6 +26,7 @@ from evenband.experiment.resolving import (
 )
 from evenband.experiment.sources import Stored, ToPretrain
 from evenband.experiment.study import PREDICTIONS, RESULTS, Study
+from evenband.models.checkpoint import WEIGHTS
 from evenband.progress import say
 from evenband.report import REPORT, write_report
 from evenband.storage.folder import OutputFolder
@@ -41,6 +44,7 @@ def run(
     out: PathLike,
     model: str = "fame-tiny",
     calibrate: bool = False,
+    controls: Sequence[str] | str | None = None,
     steps: int | None = None,
     epochs: float | None = None,
     batch_size: int | None = None,
@@ -54,11 +58,18 @@ def run(
     """Prepare, pretrain, evaluate (if there are labels), audit and report, all into `out`.
 
     The recipe `model` is pretrained once on everything, for the checkpoint, and once more inside
-    each fold, for a score that its test subjects had no part in. `auto` is scored beside it.
+    each fold, for a score that its test subjects had no part in. `auto` is scored beside it,
+    and stored in `out/decoder`.
     """
     training = training_flags(steps, epochs, batch_size)
     job = Job.make(
-        seed, device, precision, config, training=training, window=task_keys.get("window")
+        seed,
+        device,
+        precision,
+        config,
+        training=training,
+        window=task_keys.get("window"),
+        controls=controls,
     )
     if model not in RECIPES:
         raise EvenbandError(
@@ -76,7 +87,11 @@ def run(
         "beside": identities(others),
     }
     files = [*CHECKPOINT_FILES, OVERVIEW, REPORT]
-    files += [RESULTS, PREDICTIONS] * bool(study) + [AUDIT] * bool(auditing)
+    files += [
+        RESULTS,
+        PREDICTIONS,
+        *(f"{WITHIN_A_RUN}/{name}" for name in (DESCRIPTION, WEIGHTS)),
+    ] * bool(study) + [AUDIT] * bool(auditing)
     with OutputFolder.open(out, request, files, overwrite, inputs(corpus, others)) as output:
         write_overview(output, [corpus], study.windows if study else None)
         outcome: dict[str, Any] = {"checkpoint": str(output.path)}
@@ -87,7 +102,10 @@ def run(
             if study.seen_by(encoder.sources):
                 encoder = OnEncoder.of(ToPretrain(model, recipe))
             models = [*resolve_models(encoder, job), *others, *[encoder.centred()] * calibrate]
-            outcome |= study.write(models, output, range(seed, seed + 1)).content()
+            results = study.write(models, output, range(seed, seed + 1))
+            row = next(row for row in results.results if row.model == AUTO)
+            study.write_decoder(anonymised(others[0]), row, output, f"{WITHIN_A_RUN}/")
+            outcome |= results.content() | {"decoder": str(output.path / WITHIN_A_RUN)}
         if auditing:
             outcome["audit"] = auditing.write(resolve_models(encoder, job), output).content()
         write_report(output)

@@ -11,6 +11,7 @@ from evenband.cli import printing
 from evenband.cli.flags import (
     Calibrate,
     ConfigFile,
+    Controls,
     Data,
     Datasets,
     Device,
@@ -61,6 +62,7 @@ def run(
     out: Folder,
     model: Recipe = "fame-tiny",
     calibrate: Calibrate = False,
+    controls: Controls = None,
     overwrite: Overwrite = False,
     length: Length | None = None,
     setup: SettingsFlags | None = None,
@@ -70,7 +72,15 @@ def run(
     """Prepare, pretrain, evaluate (if there are labels), audit and report."""
     flags = keywords(length, setup, device, task)
     printing.run(
-        evenband.run(data, out=out, model=model, calibrate=calibrate, overwrite=overwrite, **flags)
+        evenband.run(
+            data,
+            out=out,
+            model=model,
+            calibrate=calibrate,
+            controls=controls,
+            overwrite=overwrite,
+            **flags,
+        )
     )
 
 
@@ -142,6 +152,7 @@ def evaluate(
     mode: Mode = "probe",
     probe: Probe = None,
     calibrate: Calibrate = False,
+    controls: Controls = None,
     seeds: Annotated[int, Parameter(help="Repeat with this many seeds.")] = 1,
     repeats: Annotated[int, Parameter(help="Draw the folds this many times.")] = 1,
     allow_overlap: Annotated[
@@ -161,6 +172,7 @@ def evaluate(
         mode=mode,
         probe=probe,
         calibrate=calibrate,
+        controls=controls,
         seeds=seeds,
         repeats=repeats,
         allow_overlap=allow_overlap,
@@ -235,6 +247,7 @@ def fit(
     mode: Mode = "probe",
     probe: Probe = None,
     calibrate: Calibrate = False,
+    controls: Controls = None,
     overwrite: Overwrite = False,
     length: Length | None = None,
     setup: SettingsFlags | None = None,
@@ -251,6 +264,7 @@ def fit(
             mode=mode,
             probe=probe,
             calibrate=calibrate,
+            controls=controls,
             overwrite=overwrite,
             **flags,
         )

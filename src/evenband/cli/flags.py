@@ -27,10 +27,14 @@ Probe = Annotated[
 Calibrate = Annotated[
     bool, Parameter(help="Also centre each person's features on their own unlabelled windows.")
 ]
+Controls = Annotated[
+    str | None,
+    Parameter(help="As in spectrum,riemann; or none. Default: those that suit the task."),
+]
 Layer = Annotated[int | None, Parameter(help="Read the encoder after this layer.")]
 ConfigFile = Annotated[Path | None, Parameter(help="A TOML file of model and training settings.")]
 MODEL_HELP = (
-    "A checkpoint folder, a recipe (fame-tiny), a baseline (bandpower, spectrum, riemann, xdawn), "
+    "A checkpoint folder, a recipe (fame-tiny), a baseline (such as riemann, cca or trees), "
     "auto, random:RECIPE, braindecode:CLASS[:WEIGHTS], hf:OWNER/NAME or your own, as FILE.py:NAME."
 )
 Model = Annotated[str, Parameter(help=MODEL_HELP)]

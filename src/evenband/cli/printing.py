@@ -127,7 +127,9 @@ def run(outcome: Mapping[str, Any]) -> None:
         audit(outcome["audit"])
     if "results" in outcome:
         scores(outcome)
-    written(Checkpoint=outcome["checkpoint"], Report=outcome["report"])
+    written(
+        **{k.capitalize(): outcome[k] for k in ("checkpoint", "decoder", "report") if k in outcome}
+    )
 
 
 def predictions(rows: Any) -> None:

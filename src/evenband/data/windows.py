@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -98,6 +98,16 @@ class Windows:
         places = np.column_stack([np.arange(len(self)), self.places[:, 1]])
         table = self.table.assign(montage=numbers)
         return replace(self, table=table, montages=montages, places=places, reader=read)
+
+    def remembered(self) -> Self:
+        """Each window is read once, when it is first asked for."""
+
+        @cache
+        def whole(row: int) -> np.ndarray:
+            return self.reader(*self.places[row].tolist(), self.n_times)
+
+        places = np.column_stack([np.arange(len(self)), np.zeros(len(self), int)])
+        return replace(self, places=places, reader=lambda row, at, n: whole(row)[:, at : at + n])
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         """`(len(rows), n_channels, n_times)` float32, for rows that share a montage."""

@@ -1,8 +1,9 @@
 """Pooled features of every window, computed once and shared by all folds."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,6 +22,10 @@ from evenband.progress import progress, say_once
 from evenband.training.inference import infer
 from evenband.training.runtime import Runtime
 
+Value = TypeVar("Value")
+
+_MOST_FITS_KEPT = 256
+_MOST_SAMPLES_KEPT = 2**28
 _MOST_BYTES_KEPT = 2**32
 _MAX_FP32_VALUES = 2**28  # past 1 GiB, features are kept in half precision
 _MAX_VALUES = 2**31  # past 4 GiB, a pooling is tried only if there is no smaller one
@@ -50,13 +55,14 @@ class FeatureStore:
         """`task` has the keys that a decoder is to remember. Nothing over `top` Hz is used."""
         self.windows, self.task, self.runtime, self.top = windows, task, runtime, top
         self._kept: dict[Hashable, tuple[Sequence[View], dict[View, np.ndarray]]] = {}
-        self._fitted: dict[Hashable, Encoder] = {}
+        self._fits: dict[Hashable, Any] = {}
+        self._signal: tuple[Hashable, Windows] | None = None
 
     def for_training(
         self, rows: np.ndarray, seed: int, any_reference: bool
     ) -> tuple[Windows, "Features"]:
         spec = InputSpec.of(self.windows[rows], self.task, any_reference, self.top)
-        return spec.taken(self.windows[rows]), Features(self, rows, spec, self.runtime, seed)
+        return self._taken(spec)[rows], Features(self, rows, spec, self.runtime, seed)
 
     def logits(self, decoder: Decoder, rows: np.ndarray) -> np.ndarray:
         embedder, unit = decoder.embedder, decoder.wiring.centred_by
@@ -71,6 +77,15 @@ class FeatureStore:
             return decoder.window_logits(self.windows[rows], self.runtime)
         return decoder.block_logits([kept[n][view] for n, view in embedder.blocks], rows)
 
+    def _taken(self, spec: InputSpec) -> Windows:
+        """Every model reads them in every fold, so up to 1 GiB of them stay in memory."""
+        if self._signal is None or self._signal[0] != spec.key:
+            windows = spec.taken(self.windows)
+            if len(windows) * len(spec.channels.ch_names) * windows.n_times <= _MOST_SAMPLES_KEPT:
+                windows = windows.remembered()
+            self._signal = spec.key, windows
+        return self._signal[1]
+
     def _features(
         self, encoder: Encoder, views: Sequence[View], spec: InputSpec, unit: Unit | None
     ) -> dict[View, np.ndarray]:
@@ -81,7 +96,7 @@ class FeatureStore:
             features = {v: centred(values, self.windows.table, unit) for v, values in plain.items()}
         elif list(asked) != list(views):
             slots = spec.channels.ch_names
-            features = _extract(encoder, spec.taken(self.windows), slots, views, self.runtime)
+            features = _extract(encoder, self._taken(spec), slots, views, self.runtime)
         self._kept[key] = views, features
         sizes = {k: sum(v.nbytes for v in kept.values()) for k, (_, kept) in self._kept.items()}
         while len(self._kept) > 1 and sum(map(sizes.__getitem__, self._kept)) > _MOST_BYTES_KEPT:
@@ -100,16 +115,32 @@ class Features:
     seed: int
     centred_by: Unit | None = None
 
+    def memo(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """For what several models fit alike on these rows."""
+        fits, key = (
+            self._store._fits,
+            (key, self.spec.key, self._digest, self.seed, self.centred_by),
+        )
+        if key not in fits:
+            fits[key] = compute()
+            if len(fits) > _MOST_FITS_KEPT:
+                del fits[next(iter(fits))]
+        return fits[key]
+
     def fitted(self, encoder: Encoder, rows: np.ndarray) -> Encoder:
         """`encoder.fit` on those training rows."""
         if not encoder.needs_fit:
             return encoder
-        own, store = self._rows[rows], self._store
-        key = (encoder.identity(), self.spec.key, own.tobytes(), self.seed)
-        if key not in store._fitted:
+
+        def fit() -> Encoder:
             with self.runtime.seeded(self.seed):
-                store._fitted[key] = encoder.fit(self.spec.taken(store.windows[own]))
-        return store._fitted[key]
+                return encoder.fit(self._store._taken(self.spec)[self._rows[rows]])
+
+        return self.memo((encoder.identity(), hash(rows.tobytes())), fit)
+
+    @cached_property
+    def _digest(self) -> int:
+        return hash(self._rows.tobytes())
 
     def of(self, encoder: Encoder, views: Sequence[View]) -> dict[View, Rows]:
         """`(n_rows, n_features)` for each of the `views` that differs from the others."""
@@ -117,16 +148,17 @@ class Features:
         return {view: Rows(values, self._rows) for view, values in features.items()}
 
     def decoder(
-        self, encoder: Encoder, view: View, head: Head, piece: int | None = None
+        self, encoder: Encoder, view: View, heads: Sequence[Head], piece: int | None = None
     ) -> Decoder:
         windows = self._store.windows
         wiring = Wiring(
             classes=windows.classes,
             n_times=windows.n_times,
+            reads=[[0]] * len(heads),
             piece=piece,
             centred_by=self.centred_by,
         )
-        return Decoder(Embedder([encoder], [Block(0, view)], self.spec), [head], wiring).eval()
+        return Decoder(Embedder([encoder], [Block(0, view)], self.spec), heads, wiring).eval()
 
 
 def _extract(

@@ -4,20 +4,21 @@ One Gram matrix serves every strength and every held-out group, which makes choo
 nearly free. It is that of the windows or that of the features, whichever is smaller.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from evenband.decoding.features import Rows
-from evenband.decoding.temperature import balanced_weights, fit_temperature
+from evenband.decoding.temperature import balanced_sample, balanced_weights, fit_temperature
 
 Matrix = np.ndarray | Rows
 
 STRENGTHS = tuple(np.geomspace(1e-5, 1, 7).tolist())
 """Penalties, relative to the summed variance of the standardised features."""
 
+_PATIENCE = 2  # weaker penalties that are tried after the best so far
 _MAX_GRAM_SIZE = 12_000
 _BLOCK_VALUES = 2**24
 _INTERCEPT = 1.0  # as large as all features together, so it is all but unpenalised
@@ -52,12 +53,11 @@ def fit_ridge(
     Each array of `held_out` is predicted by a fit on the rows of `train` that are not in it. If
     the features were made with labels, `blind` has them as made without each array's own.
     """
-    order = np.concatenate(held_out)
+    order = np.concatenate([train[:0], *held_out])
     rows = np.union1d(train, order)
     if min(len(rows), features.shape[1]) > _MAX_GRAM_SIZE:
-        rows = _balanced_sample(rows, labels)
+        rows = balanced_sample(rows, labels, _MAX_GRAM_SIZE)
     trains = np.isin(rows, train)
-    penalties = np.asarray(strengths) * trains.sum()
 
     def system_of(values: Matrix) -> _OverWindows | _OverFeatures:
         design = _Design(values, rows, labels[rows], trains)
@@ -65,21 +65,29 @@ def fit_ridge(
 
     system = system_of(features)
     design = system.design
-    scores = np.full((len(strengths), len(labels), design.targets.shape[1]), np.nan, np.float32)
     systems = [system] * len(held_out) if blind is None else map(system_of, blind)
-    for held, inner in zip(held_out, systems, strict=True):
-        if (out := np.isin(rows, held)).any():
-            weighted = inner.predict(trains & ~out, out, penalties)
-            scores[:, rows[out]] = weighted / design.root_weights[out, None]
-    known = np.intersect1d(order, rows)
-    sharpnesses, losses = zip(
-        *(fit_temperature(s[known], labels[known]) for s in scores), strict=True
-    )
-    best = int(np.argmin(losses))
-    coefficients = system.coefficients(trains, penalties[best]) * sharpnesses[best]
+    outs = [np.isin(rows, held) for held in held_out]
+    solvers = [
+        (out, each.solver(trains & ~out, out))
+        for out, each in zip(outs, systems, strict=True)
+        if out.any()
+    ]
+    known, trials = np.intersect1d(order, rows), []
+    for strength in sorted(strengths, reverse=True):
+        scores = np.full((len(labels), design.targets.shape[1]), np.nan, np.float32)
+        for out, predict in solvers:
+            scores[rows[out]] = predict(strength * trains.sum()) / design.root_weights[out, None]
+        sharpness, loss = (
+            fit_temperature(scores[known], labels[known]) if len(known) else (1.0, 0.0)
+        )
+        trials.append((loss, strength, sharpness, scores[order]))
+        losses = [trial[0] for trial in trials]
+        if len(losses) - np.argmin(losses) > _PATIENCE:
+            break
+    _, strength, sharpness, held_scores = min(trials, key=lambda trial: trial[0])
+    coefficients = system.coefficients(trains, strength * trains.sum()) * sharpness
     weight, bias = coefficients[:-1].T * design.gain, coefficients[-1] * _INTERCEPT
-    held_logits = scores[best, order] * sharpnesses[best]
-    return LinearFit(design.centre, weight, bias, strengths[best], held_logits)
+    return LinearFit(design.centre, weight, bias, strength, held_scores * sharpness)
 
 
 class _Design:
@@ -129,9 +137,9 @@ class _OverWindows:
         for block in design.by_columns():
             self.gram += block @ block.T
 
-    def predict(self, fit: np.ndarray, out: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-        gram, across = self.gram[np.ix_(fit, fit)], self.gram[np.ix_(out, fit)]
-        return np.stack([across @ _solve(gram, p, self.design.targets[fit]) for p in penalties])
+    def solver(self, fit: np.ndarray, out: np.ndarray) -> Callable[[float], np.ndarray]:
+        gram, across = self.gram[fit][:, fit], self.gram[out][:, fit]
+        return lambda penalty: across @ _solve(gram, penalty, self.design.targets[fit])
 
     def coefficients(self, fit: np.ndarray, penalty: float) -> np.ndarray:
         duals = np.zeros(self.design.targets.shape, np.float32)
@@ -144,10 +152,14 @@ class _OverFeatures:
         self.design = design
         self.gram, self.moments = self._sums(np.ones(len(design.rows), bool))
 
-    def predict(self, fit: np.ndarray, out: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    def solver(self, fit: np.ndarray, out: np.ndarray) -> Callable[[float], np.ndarray]:
         gram, moments = self._only(fit)
-        solutions = np.stack([_solve(gram, penalty, moments) for penalty in penalties])
-        return np.concatenate([block @ solutions for block, _ in self.design.by_rows(out)], axis=1)
+
+        def predict(penalty: float) -> np.ndarray:
+            solution = _solve(gram, penalty, moments)
+            return np.concatenate([block @ solution for block, _ in self.design.by_rows(out)])
+
+        return predict
 
     def coefficients(self, fit: np.ndarray, penalty: float) -> np.ndarray:
         gram, moments = self._only(fit)
@@ -155,7 +167,7 @@ class _OverFeatures:
 
     def _only(self, fit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gram, moments = self._sums(~fit)
-        return self.gram - gram, self.moments - moments
+        return (self.gram - gram).astype(np.float32), self.moments - moments
 
     def _sums(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         size = self.design.width + 1
@@ -167,11 +179,11 @@ class _OverFeatures:
 
 
 def _solve(gram: np.ndarray, penalty: float, right: np.ndarray) -> np.ndarray:
-    matrix = gram.astype(np.float64)
+    matrix = gram.astype(np.float32)  # the least penalty is far above its rounding
     matrix[np.diag_indices_from(matrix)] += penalty
     # The transpose is the same matrix, in the order that LAPACK can overwrite.
     factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    return cho_solve(factor, right, check_finite=False).astype(np.float32)
+    return cho_solve(factor, right.astype(np.float32), check_finite=False)
 
 
 def _standardisation(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -190,9 +202,3 @@ def _standardisation(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _slices(length: int, other_side: int) -> Iterator[slice]:
     step = max(1, _BLOCK_VALUES // other_side)
     return (slice(first, first + step) for first in range(0, length, step))
-
-
-def _balanced_sample(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    weights = balanced_weights(labels[rows])
-    chosen = np.random.default_rng(0).choice(rows, _MAX_GRAM_SIZE, False, weights / weights.sum())
-    return np.sort(chosen)

@@ -6,7 +6,7 @@ from scipy.special import log_softmax
 
 from evenband.decoding.temperature import balanced_weights, smoothed_targets
 
-_PENALTY = 0.01  # on the squared weights: among models that are about as good, it shares them out
+_PENALTY = 0.1  # on the squared weights, which draws them towards the mean of the useful models
 _SMALLEST_SHARE = 0.03  # a model with less is not worth running
 
 

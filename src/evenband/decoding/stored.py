@@ -18,6 +18,7 @@ from evenband.training.runtime import CPU
 
 FORMAT_VERSION = 2
 DESCRIPTION = "decoder.json"
+WITHIN_A_RUN = "decoder"  # the folder itself holds a checkpoint
 
 
 class Description(Wiring):

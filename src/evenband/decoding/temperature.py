@@ -6,6 +6,7 @@ from scipy.special import ndtri, stdtr
 
 from evenband.data.clusters import class_sums
 
+_TELLING_VALUES = 2**17
 _LUCKY_Z = 2.5  # held-out folds that share training data, and a choice among settings, reach this
 _LEAST_FREEDOM = 5
 _LEAST_TRUST = 0.05  # not 0, so that the likeliest class stays the same
@@ -15,6 +16,21 @@ def balanced_weights(labels: np.ndarray) -> np.ndarray:
     """A weight for each window, of mean 1, under which every class present counts equally."""
     counts = np.bincount(labels)
     return len(labels) / (np.count_nonzero(counts) * counts[labels])
+
+
+def balanced_sample(rows: np.ndarray, labels: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
+    """At most `most` of `rows`, with the rare classes favoured."""
+    if len(rows) <= most:
+        return rows
+    weights = balanced_weights(labels[rows])
+    return np.sort(np.random.default_rng(seed).choice(rows, most, False, weights / weights.sum()))
+
+
+def telling_rows(labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """Enough of the rows to fit a few numbers on."""
+    return balanced_sample(
+        np.arange(len(labels)), labels, max(_TELLING_VALUES // n_classes, 20 * n_classes)
+    )
 
 
 def smoothed_targets(
@@ -33,6 +49,8 @@ def fit_temperature(
 
     `counts` is the number of independent examples of each class, if that is not every window.
     """
+    rows = telling_rows(labels, scores.shape[1])
+    scores, labels = scores[rows], labels[rows]
     n_windows, n_classes = scores.shape
     centred = (scores - scores.max(1, keepdims=True)).astype(np.float64).T.copy()
     spread = -centred.mean() or 1.0

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from evenband.data.clusters import clusters_of
 from evenband.data.splits import Fold
+from evenband.decoding.decoder import Decoder
 from evenband.decoding.features import FeatureStore
 from evenband.decoding.learners.learner import Fitted, InnerSplits, Learner, Mode
 from evenband.decoding.predictions import prediction_table
@@ -57,8 +58,9 @@ def fit_fold(learner: Learner, store: FeatureStore, fold: Fold, seed: int) -> Fi
         known = np.isfinite(fitted.held_out).all(1)
         held = train[fitted.splits.order[known]]
         factor = trust(fitted.held_out[known], held.labels, clusters_of(held.table)[1])
-        for head in fitted.decoder.heads:
-            head.sharpness = head.sharpness * factor
+        decoder = fitted.decoder
+        heads = [head.scaled(factor) for head in decoder.heads]
+        return fitted._replace(decoder=Decoder(decoder.embedder, heads, decoder.wiring).eval())
     return fitted
 
 

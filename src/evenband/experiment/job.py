@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from evenband.bias.settings import AuditSettings
 from evenband.data.corpus import Corpus
@@ -23,7 +23,7 @@ from evenband.results.record import DataStamp, Record
 from evenband.settings import Settings, Table
 from evenband.storage import digest, read_toml
 from evenband.text import listed
-from evenband.training.recipes import OWN_RECIPE, Recipe, make_recipe, merged
+from evenband.training.recipes import Recipe, make_recipe, merged
 from evenband.training.runtime import Runtime
 from evenband.training.schedule import EXECUTION
 from evenband.version import __version__, versions
@@ -46,7 +46,8 @@ class ProbeSettings(Settings):
 
 class AutoSettings(Settings):
     models: tuple[str, ...] = Field(
-        (OWN_RECIPE, "bandpower", "spectrum", "riemann", "xdawn"), min_length=1
+        ("spectrum", "whitened", "riemann", "lagged", "xdawn", "waveform", "cca", "trees"),
+        min_length=1,
     )
 
 
@@ -62,6 +63,16 @@ class Config(Settings):
     auto: AutoSettings = AutoSettings()
     finetune: Table = {}
     audit: AuditSettings = AuditSettings()
+    controls: tuple[str, ...] | None = None  # by default, those that suit the task
+
+    @field_validator("controls", mode="before")
+    @classmethod
+    def _in_one_word(cls, names: object) -> object:
+        if not isinstance(names, str):
+            return names
+        return [
+            name for name in map(str.strip, names.split(",")) if name.lower() not in ("", "none")
+        ]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from evenband.decoding.learners.learner import BestOf, Centred, Learner
 from evenband.decoding.learners.probe import Probe
 from evenband.decoding.learners.stack import Stack
 from evenband.errors import EvenbandError
+from evenband.experiment.anonymity import without_folders
 from evenband.experiment.job import Job, ProbeSettings, SelectSettings
 from evenband.experiment.sources import Context, EncoderSource, ToPretrain
 from evenband.models.encoder import Encoder
@@ -23,6 +24,7 @@ from evenband.results.scores import Role
 from evenband.storage import digest
 
 AUTO = "auto"
+LONGEST_TRIAL_SECONDS = 8
 
 
 @dataclass(frozen=True)
@@ -133,10 +135,10 @@ class Auto(Model):
         job = replace(job, mode="probe", config=job.config.model_copy(update=plain))
         inner = replace(context, job=job)
         learners = {each.name: _trainable_on(corpus, each).learner(inner) for each in self.members}
-        # Windows that tile a recording have no evoked response. Of an array, nothing is known.
-        is_tiled = corpus.is_labelled and not corpus.task.uses_events
         suited = {
-            name: each for name, each in learners.items() if not (is_tiled and each.needs_events)
+            name: each
+            for name, each in learners.items()
+            if has_trials(corpus) or not each.needs_events
         }
         return Stack(suited or learners)
 
@@ -166,6 +168,19 @@ class Method(Model):
         return self.method
 
 
+def has_trials(corpus: Corpus) -> bool:
+    """Whether its windows may hold an evoked response. Of an array, only their length is known."""
+    is_tiled = corpus.is_labelled and not corpus.task.uses_events
+    return not is_tiled and corpus.task.window <= LONGEST_TRIAL_SECONDS
+
+
+def anonymised(model: Model) -> Model:
+    """Under a name that holds no folder."""
+    if isinstance(model, Auto):
+        return replace(model, members=[anonymised(member) for member in model.members])
+    return replace(model, name=without_folders(model.name))
+
+
 def inputs(corpus: Corpus, models: Sequence[Model]) -> list[Path]:
     paths = (path for model in models for source in model.sources for path in source.paths)
     return [*corpus.paths, *paths]
@@ -178,7 +193,7 @@ def identities(models: Sequence[Model]) -> str:
 def _learner_of(encoder: Encoder, job: Job) -> Learner:
     """Classical features have nothing to tune, and the papers' probes would only weaken them."""
     if encoder.supervised or (encoder.is_trainable and job.mode != "probe"):
-        return FineTuning(encoder, job.config.finetune)
+        return FineTuning(encoder, job.config.finetune, job.mode)
     if encoder.is_trainable and (paper := PAPER_PROBES.get(job.config.probe.kind)):
         return GradientProbe(encoder, paper)
     return Probe(encoder, job.config.probe.poolings)

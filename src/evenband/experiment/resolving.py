@@ -10,7 +10,7 @@ from typing import Any
 from evenband.decoding.decoder import Decoder
 from evenband.decoding.learners.own import OwnEstimator, OwnNetwork, is_builder
 from evenband.decoding.learners.registry import LEARNERS
-from evenband.decoding.stored import DESCRIPTION, read_decoder
+from evenband.decoding.stored import DESCRIPTION, WITHIN_A_RUN, read_decoder
 from evenband.errors import EvenbandError
 from evenband.experiment import braindecode
 from evenband.experiment.encoder_table import addressed, encoder_table, short_name
@@ -90,7 +90,8 @@ def find_decoder(model: Any) -> Decoder | None:
 
 def load_decoder(model: Any) -> Decoder:
     is_path = isinstance(model, str | os.PathLike)
-    if decoder := find_decoder(_folder(model) if is_path else model):
+    places = [folder := _folder(model), folder / WITHIN_A_RUN] if is_path else [model]
+    for decoder in filter(None, map(find_decoder, places)):
         return decoder
     raise EvenbandError(
         f"{model if is_path else type(model).__name__} is not a decoder: it has no {DESCRIPTION}. "

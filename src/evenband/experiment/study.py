@@ -14,23 +14,24 @@ from evenband.data.provenance import overlap
 from evenband.data.splits import SUBSETS, Fold, final_fold, make_folds, unit_of
 from evenband.data.windows import Windows
 from evenband.decoding.centring import check_centrable
-from evenband.decoding.decoder import Decoder
 from evenband.decoding.familiar import Familiar
 from evenband.decoding.features import FeatureStore
 from evenband.decoding.learners.learner import Learner
 from evenband.decoding.new_data import keys_to_keep
 from evenband.decoding.predictions import write_table
+from evenband.decoding.stored import DESCRIPTION, save_decoder
 from evenband.dsp.bands import Band
 from evenband.errors import EvenbandError
 from evenband.evaluation.confounds import find_confounds, shared_by_classes
 from evenband.evaluation.cross_validation import PARQUET, Predictions, cross_validate, fit_fold
 from evenband.evaluation.scoring import chance, score
 from evenband.evaluation.uncertainty import paired_difference
-from evenband.experiment.anonymity import Pseudonyms, anonymous, without_folders
+from evenband.experiment.anonymity import Pseudonyms, anonymous, recordings_only, without_folders
 from evenband.experiment.job import Job
-from evenband.experiment.models import Model
+from evenband.experiment.models import LONGEST_TRIAL_SECONDS, Model, has_trials
 from evenband.experiment.resolving import resolve_model
 from evenband.experiment.sources import Context, EncoderSource, overlap_of
+from evenband.models.checkpoint import WEIGHTS
 from evenband.progress import say
 from evenband.results.scores import Comparison, FoldGroups, Results, Row, Scores
 from evenband.storage import write_json
@@ -39,6 +40,16 @@ from evenband.text import counted, listed
 
 RESULTS = "results.json"
 PREDICTIONS = "predictions.csv"
+_OF_A_DECODERS_SCORE = {
+    "model",
+    "mode",
+    "balanced_accuracy",
+    "ci",
+    "ci_over",
+    "n_windows",
+    "overlap",
+}
+_FEWEST_FOR_COVARIANCES = 5
 
 
 class Study:
@@ -60,10 +71,12 @@ class Study:
         self._pseudonyms = Pseudonyms(self.windows.table) if is_anonymous else None
 
     def with_controls(self, models: Sequence[Model], calibrate: bool = False) -> list[Model]:
-        names = ["bandpower", "spectrum", "riemann"] + ["xdawn"] * self.corpus.task.uses_events
+        names = self.job.config.controls
+        names = self._usual_controls() if names is None else names
         models = [model.for_windows(self.windows) for model in models]
         given = {model.name for model in models}
-        models += [resolve_model(name, self.job) for name in names if name not in given]
+        controls = (resolve_model(name, self.job) for name in dict.fromkeys(names))
+        models += [each.for_windows(self.windows) for each in controls if each.name not in given]
         if self.job.mode != "probe" and any(model.role == "stack" for model in models):
             say("`auto` is always probed. To fine-tune, give an encoder: --model evenband-tiny.")
         if not calibrate:
@@ -75,6 +88,15 @@ class Study:
             )
         check_centrable(self.windows.table, unit_of(self.corpus.task))
         return [*models, *(model.centred() for model in models if model.role != "twin")]
+
+    def _usual_controls(self) -> tuple[str, ...]:
+        """The general ones, and those that a specialist in this kind of task would use."""
+        task, general = self.corpus.task, ("bandpower", "spectrum", "riemann")
+        is_long = task.window > LONGEST_TRIAL_SECONDS
+        if has_trials(self.corpus):
+            return *general, "xdawn", "waveform", "cca"
+        is_sparse = len(self.windows.ch_names) < _FEWEST_FOR_COVARIANCES
+        return *general, "trees" if is_long or is_sparse else "lagged"
 
     def seen_by(self, sources: Sequence[EncoderSource]) -> list[str]:
         """The test groups that their pretraining saw."""
@@ -118,8 +140,12 @@ class Study:
             table["repeat"] = table["fold"] // (len(self.folds) // self.repeats)
         return Predictions(self._pseudonyms.in_table(table) if self._pseudonyms else table, notes)
 
-    def final(self, model: Model) -> Decoder:
+    def write_decoder(self, model: Model, row: Row, output: OutputFolder, within: str = "") -> None:
         """The decoder to use: fitted as in each fold, but on everyone."""
+        files = [f"{within}{name}" for name in (DESCRIPTION, WEIGHTS)]
+        if output.has(*files):
+            return
+        say(f"Fitting {model.name} on all the data")
         learner = model.learner(Context(self.job, self.corpus, title=", on all data"))
         everyone = final_fold(self.windows.table, self.corpus.task)
         decoder = fit_fold(learner, self.store, everyone, self.job.seed).decoder
@@ -128,7 +154,11 @@ class Study:
         has_own_reference = spec.is_averaged or isinstance(spec.task.reference, list)
         familiar = Familiar.of(spec.taken(self.windows), band, has_own_reference)
         decoder.embedder.spec = spec.model_copy(update={"familiar": familiar})
-        return decoder
+        decoder.score = row.model_dump(mode="json", include=_OF_A_DECODERS_SCORE)
+        seen = [dataset for source in model.sources for dataset in source.trained_on]
+        decoder.trained_on = recordings_only(seen, self.corpus)
+        with output.writing(*files) as folder:
+            save_decoder(decoder, folder / within)
 
     def row(self, model: Model, runs: Sequence[Predictions]) -> Row:
         """From the predictions of each seed."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from evenband.models.matrices import shrunk, square_roots
-from evenband.models.spectra import POWER_FLOOR, n_samples
+from evenband.models.spectra import POWER_FLOOR, cosine_basis, n_samples
 from evenband.recordings.recording import SFREQ
 
 TOP_HERTZ = 45
@@ -36,8 +36,8 @@ def flattened(signal: Tensor, patch: int, hidden: Tensor | None = None) -> Flatt
             shown = (~hidden).repeat_interleave(patch, 1)[:, None].to(signal.dtype)
             signal = signal * shown
         patches = F.pad(signal, (0, -signal.shape[-1] % patch)).unflatten(-1, (-1, patch))
-        cosines = patches @ _cosine_basis(patch, signal.device)
-        return Flattened(log_spectra(signal, shown), _compressed(cosines))
+        cosines = patches @ levelled_cosines(patch, signal.device)
+        return Flattened(log_spectra(signal, shown), compressed(cosines))
 
 
 def log_spectra(signal: Tensor, shown: Tensor | None = None) -> Tensor:
@@ -59,26 +59,25 @@ def log_spectra(signal: Tensor, shown: Tensor | None = None) -> Tensor:
     return (torch.stack(powers, 2) + POWER_FLOOR).log()
 
 
-def _compressed(cosines: Tensor) -> Tensor:
+def compressed(cosines: Tensor) -> Tensor:
     """In units of the window's own size, which the spectra keep. Outliers are drawn in."""
     sizes = (cosines.square().mean((1, 2, 3), keepdim=True) + POWER_FLOOR).sqrt()
     values = (cosines / sizes).abs()
     return cosines.sign() * (values + (values.square() + 1).sqrt()).log()  # torch's asinh is slow
 
 
-def _gain(hertz: Tensor) -> Tensor:
+def levelling_gain(hertz: Tensor) -> Tensor:
     """1 at 10 Hz. It levels a spectrum whose power falls as 1 / f^1.5."""
     return ((hertz + 2) / 12) ** 0.75
 
 
 @lru_cache(maxsize=16)
 @torch.inference_mode(False)  # a cached tensor is used in training too
-def _cosine_basis(length: int, device: torch.device) -> Tensor:
+def levelled_cosines(length: int, device: torch.device) -> Tensor:
     """`(length, n_cosines)`: the orthonormal DCT-II, times the gain."""
     orders = torch.arange(n_cosines(length), dtype=torch.float64)
-    phases = torch.pi / length * (torch.arange(length)[:, None] + 0.5) * orders
-    basis = F.normalize(phases.cos(), dim=0) * _gain(orders * SFREQ / (2 * length))
-    return basis.float().to(device)
+    gains = levelling_gain(orders * SFREQ / (2 * length)).float().to(device)
+    return cosine_basis(length, len(orders), device) * gains
 
 
 @lru_cache(maxsize=16)
@@ -88,5 +87,10 @@ def _fourier_basis(length: int, device: torch.device) -> Tensor:
     hertz = torch.arange(1, TOP_HERTZ + 1, dtype=torch.float64)
     phases = 2 * torch.pi / SFREQ * torch.arange(length)[:, None] * hertz
     taper = F.normalize(torch.hann_window(length, dtype=torch.float64), dim=0)[:, None]
-    basis = torch.cat([phases.cos(), phases.sin()], 1) * taper * _gain(hertz).repeat(2) * 2**0.5
+    basis = (
+        torch.cat([phases.cos(), phases.sin()], 1)
+        * taper
+        * levelling_gain(hertz).repeat(2)
+        * 2**0.5
+    )
     return (basis - basis.mean(0)).float().to(device)

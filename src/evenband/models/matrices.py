@@ -1,6 +1,7 @@
 """Functions of batched positive definite matrices. All of them can be exported to ONNX."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
@@ -44,6 +45,14 @@ def square_roots(matrices: Tensor, condition: float) -> tuple[Tensor, Tensor]:
 def logarithm(matrices: Tensor) -> Tensor:
     if torch.compiler.is_exporting():
         return logarithm_by_products(matrices)
+    n_threads = min(torch.get_num_threads(), len(matrices))
+    if n_threads > 1 and matrices.ndim > 2 and not matrices.requires_grad:
+        with ThreadPoolExecutor(n_threads) as pool:  # torch takes a batch one matrix at a time
+            return torch.cat(list(pool.map(_logarithm, matrices.chunk(n_threads))))
+    return _logarithm(matrices)
+
+
+def _logarithm(matrices: Tensor) -> Tensor:
     values, vectors = torch.linalg.eigh(matrices)
     return vectors * values.log().unsqueeze(-2) @ vectors.mT
 

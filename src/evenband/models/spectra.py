@@ -74,3 +74,19 @@ def log_band_power(signal: Tensor, bands: tuple[Band, ...], frame: int, hop: int
     n_bins = int(max(band.high for band in bands) * frame / SFREQ) + 1
     log_power = periodogram(padded.unfold(-1, frame, hop), frame, n_bins).add_(POWER_FLOOR).log_()
     return band_mean(log_power, bands, frame).mT.reshape(*signal.shape[:-1], len(bands), -1)
+
+
+def without_bands_over(grid: Tensor, bands: tuple[Band, ...], hertz: float) -> Tensor:
+    """A token's features lie band after band."""
+    is_lacking = torch.tensor([band.high > hertz for band in bands], device=grid.device)
+    return grid.masked_fill(is_lacking.repeat_interleave(grid.shape[-1] // len(bands)), torch.nan)
+
+
+@lru_cache(maxsize=16)
+@torch.inference_mode(False)  # a cached tensor is used in training too
+def cosine_basis(length: int, n_terms: int, device: torch.device) -> Tensor:
+    """`(length, n_terms)`: the start of the orthonormal DCT-II. Term k is at k / 2 cycles."""
+    phases = (
+        torch.pi / length * (torch.arange(length)[:, None] + 0.5) * torch.arange(n_terms).double()
+    )
+    return torch.nn.functional.normalize(phases.cos(), dim=0).float().to(device)

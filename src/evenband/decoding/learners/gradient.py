@@ -112,7 +112,7 @@ class GradientProbe(Learner):
         def logits(rows: np.ndarray) -> Tensor:
             return readout(runtime.tensor(values[rows]))
 
-        decoder, how = features.decoder(self.encoder, view, readout), (runtime, features.seed)
+        decoder, how = features.decoder(self.encoder, view, [readout]), (runtime, features.seed)
         return _best_epoch(decoder, readout, logits, train, splits.single(), self.settings, *how)
 
 
@@ -146,7 +146,7 @@ class FineTuning(Learner):
         if not readout.hidden:
             # A random readout would push noise into the pretrained weights in the first steps.
             nn.init.zeros_(readout.linear.weight)
-        decoder = features.decoder(encoder, view, readout, piece)
+        decoder = features.decoder(encoder, view, [readout], piece)
         if self.mode != "lora":
             return train_whole(decoder, train, splits, settings, runtime, seed)
         with ExitStack() as adapters:

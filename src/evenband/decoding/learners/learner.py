@@ -94,9 +94,9 @@ class Learner(ABC):
     @abstractmethod
     def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted: ...
 
-    def parts(self, train: Windows, splits: InnerSplits, features: Features) -> Iterator[Fitted]:
+    def parts(self, train: Windows, splits: InnerSplits, features: Features) -> list[Fitted]:
         """What a stack weighs of this learner."""
-        yield self.fit(train, splits, features)
+        return [self.fit(train, splits, features)]
 
 
 @dataclass(frozen=True)

@@ -155,7 +155,7 @@ class _EstimatorHead(Head):
 
 def _on_signal(train: Windows, features: Features, head: Callable[[int], Head]) -> Decoder:
     encoder = _Signal(_SignalSettings(channels=train.present_montages[0]))
-    return features.decoder(encoder, View("mean"), head(train.n_times))
+    return features.decoder(encoder, View("mean"), [head(train.n_times)])
 
 
 def _for(estimator: Any, X: np.ndarray) -> np.ndarray:

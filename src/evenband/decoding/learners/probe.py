@@ -14,12 +14,15 @@ from evenband.decoding.heads import Head, Readout, ReadoutSettings
 from evenband.decoding.learners.learner import Fitted, InnerSplits, Learner
 from evenband.decoding.learners.stack import stacked
 from evenband.decoding.ridge import LinearFit, fit_ridge
-from evenband.decoding.temperature import fit_temperature
+from evenband.decoding.temperature import balanced_sample, fit_temperature
 from evenband.models.encoder import Encoder
 from evenband.models.pooling import Pooling, View
 from evenband.models.registry import FEATURE_SETS, build_encoder
 from evenband.settings import Table
 from evenband.training.runtime import CPU
+
+_MOST_WINDOWS, _MOST_VALUES = 12_000, 2**27  # that one head is fitted on
+_ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,11 @@ class Probe(Learner):
         parts = [("", part) for part in self.parts(train, splits, features)]
         return stacked(parts, train.labels, splits)
 
-    def parts(self, train: Windows, splits: InnerSplits, features: Features) -> Iterator[Fitted]:
+    def parts(self, train: Windows, splits: InnerSplits, features: Features) -> list[Fitted]:
+        key = (self.encoder.identity(), tuple(self.poolings), splits.fold)
+        return features.memo(key, lambda: list(self._ridges(train, splits, features)))
+
+    def _ridges(self, train: Windows, splits: InnerSplits, features: Features) -> Iterator[Fitted]:
         encoder = features.fitted(self.encoder, splits.train)
         views = encoder.views(self.poolings)
         for view, values in features.of(encoder, views).items():
@@ -50,12 +57,12 @@ class Probe(Learner):
                 refitted = (features.fitted(self.encoder, rest) for rest, _ in splits)
                 blind = (features.of(each, views)[view] for each in refitted)
             fit = fit_ridge(values, train.labels, splits.train, splits.held_out, blind)
-            decoder = features.decoder(encoder, view, _readout(fit))
+            decoder = features.decoder(encoder, view, [readout_of(fit)])
             yield Fitted(decoder, splits, fit.held_out, {"strength": fit.strength})
 
 
 class HeadLearner(Learner):
-    """A head of any kind on a feature set. It is fitted once more for each inner split."""
+    """A head of any kind on a feature set. One is fitted for each inner split, and they vote."""
 
     feature_set: ClassVar[Table]
     """The description of an encoder, as in `{"kind": "spectrum"}`."""
@@ -67,25 +74,31 @@ class HeadLearner(Learner):
         """From `(n_windows, n_features)`, which are NaN for a missing channel."""
 
     def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
-        unfitted, labels = build_encoder(self.feature_set), train.labels
-        encoder = features.fitted(unfitted, splits.train)
+        return features.memo((type(self), splits.fold), lambda: self._fit(train, splits, features))
 
-        def fit_on(rows: np.ndarray) -> tuple[Head, np.ndarray]:
-            own = features.fitted(unfitted, rows) if encoder.fits_to_labels else encoder
-            values = features.of(own, [self.view])[self.view][:].astype(np.float32, copy=False)
-            return self.head(values[rows], labels[rows], len(train.classes), features.seed), values
-
-        scores = []
-        for rest, held in splits:
-            head, values = fit_on(rest)
-            scores.append(head.eval()(torch.from_numpy(values[held])).detach().numpy())
+    def _fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
+        encoder, labels = (
+            features.fitted(build_encoder(self.feature_set), splits.train),
+            train.labels,
+        )
+        values, heads, scores = features.of(encoder, [self.view])[self.view], [], []
+        most = min(_MOST_WINDOWS, _MOST_VALUES // values.shape[1])
+        for number, (rest, held) in enumerate(splits):
+            rows = balanced_sample(rest, labels, most, number)
+            seed = (features.seed * len(splits.held_out) + number) % 2**32
+            own = values[rows].astype(np.float32, copy=False)
+            heads.append(self.head(own, labels[rows], len(train.classes), seed).eval())
+            for part in np.array_split(held, 1 + len(held) // _ROWS_AT_ONCE):
+                scores.append(heads[-1](torch.from_numpy(values[part])).detach().numpy())
         held_out = np.concatenate(scores)
         sharpness, loss = fit_temperature(held_out, labels[splits.order])
-        decoder = features.decoder(encoder, self.view, fit_on(splits.train)[0].scaled(sharpness))
-        return Fitted(decoder, splits, sharpness * held_out, {}, loss)
+        voters = [head.scaled(sharpness / len(heads)) for head in heads]
+        return Fitted(
+            features.decoder(encoder, self.view, voters), splits, sharpness * held_out, {}, loss
+        )
 
 
-def _readout(fit: LinearFit) -> Readout:
+def readout_of(fit: LinearFit) -> Readout:
     n_classes, n_features = fit.weight.shape
     with CPU.seeded(0):
         readout = Readout(ReadoutSettings(n_features=n_features, n_classes=n_classes))

@@ -13,6 +13,7 @@ from evenband.decoding.features import Features
 from evenband.decoding.heads import Head
 from evenband.decoding.learners.learner import Fitted, InnerSplits, Learner
 from evenband.decoding.stacking import shares_of, stack
+from evenband.decoding.temperature import telling_rows
 from evenband.models.encoder import Encoder
 
 
@@ -35,8 +36,9 @@ class Stack(Learner):
 def stacked(parts: Sequence[tuple[str, Fitted]], labels: np.ndarray, splits: InnerSplits) -> Fitted:
     """Each part comes with its model's name, which is empty if there is only one model."""
     logits = np.stack([part.held_out for _, part in parts])
-    known = np.isfinite(logits).all((0, 2))
-    weights, loss = stack(logits[:, known], labels[splits.order][known])
+    truth, known = labels[splits.order], np.flatnonzero(np.isfinite(logits).all((0, 2)))
+    known = known[telling_rows(truth[known], logits.shape[2])]
+    weights, loss = stack(logits[:, known], truth[known])
     shares = shares_of(weights, logits[:, known]).tolist()
     kept = np.flatnonzero(weights).tolist()
     models: Counter[str] = Counter()
