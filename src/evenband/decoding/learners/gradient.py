@@ -132,7 +132,7 @@ class FineTuning(Learner):
         runtime, seed = features.runtime, features.seed
         with runtime.seeded(seed):
             encoder = self.encoder.fit(train[splits.train])
-        usual = encoder.finetuning | (_LORA if self.mode == "lora" else {})
+        usual = {**encoder.finetuning, **(_LORA if self.mode == "lora" else {})}
         settings = validated(Supervision, {**usual, **self.changes}, "[finetune]")
         with runtime.seeded(seed, 0, 2):
             encoder = encoder.for_finetuning()
