@@ -104,7 +104,8 @@ class Windows:
 
         @cache
         def whole(row: int) -> np.ndarray:
-            return self.reader(*self.places[row].tolist(), self.n_times)
+            signal, start = self.places[row].tolist()
+            return self.reader(signal, start, self.n_times)
 
         places = np.column_stack([np.arange(len(self)), np.zeros(len(self), int)])
         return replace(self, places=places, reader=lambda row, at, n: whole(row)[:, at : at + n])

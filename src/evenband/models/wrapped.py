@@ -35,6 +35,8 @@ def detached(module: Module) -> Module:
     shared: dict[int, object] = {id(b): b.detach() for b in module.buffers()}
     shared |= {id(p): nn.Parameter(p.detach(), p.requires_grad) for p in module.parameters()}
     for part in module.modules():
+        # Such as a normalised weight, which torch refuses to copy.
+        shared |= {id(t): t.detach() for t in vars(part).values() if isinstance(t, Tensor)}
         if isinstance(part, Wrapped) and not isinstance(part.model, nn.Module):
             shared[id(part.model)] = part.model
     return copy.deepcopy(module, shared)

@@ -45,6 +45,8 @@ class Probe(Learner):
         return stacked(parts, train.labels, splits)
 
     def parts(self, train: Windows, splits: InnerSplits, features: Features) -> list[Fitted]:
+        if self.encoder.is_trainable:  # a kept fit would keep its weights in memory
+            return list(self._ridges(train, splits, features))
         key = (self.encoder.identity(), tuple(self.poolings), splits.fold)
         return features.memo(key, lambda: list(self._ridges(train, splits, features)))
 
