@@ -12,16 +12,22 @@ _VALUES_AT_ONCE = 2**20
 def without_flat(windows: Windows) -> Windows:
     """A channel is missing from a window in which it is flat for a second."""
     lost: dict[int, list[str]] = {}
-    length = min(round(SFREQ), windows.n_times - 1)
     size = 1 + _VALUES_AT_ONCE // (len(windows.ch_names) * windows.n_times)
     for rows, montage, values in windows.chunks(size):
-        # Steps between samples, since the high-pass leaves a slow swell where the signal stopped.
-        steps = np.abs(np.diff(values))[..., : (windows.n_times - 1) // length * length]
-        activity = steps.reshape(*steps.shape[:2], -1, length).mean(3)
-        lively = np.quantile(activity, 0.75, axis=1, keepdims=True, method="lower")
-        lively = activity.max(1, keepdims=True) if len(montage.ch_names) < 4 else lively
-        # Exact zeros are the online reference, which was kept on purpose.
-        is_flat = (activity < _FLAT_SHARE * lively).any(2) & values.any(2)
-        for place in np.flatnonzero(is_flat.any(1)):
-            lost[int(rows[place])] = np.compress(is_flat[place], montage.ch_names).tolist()
+        flat = is_flat(values)
+        for place in np.flatnonzero(flat.any(1)):
+            lost[int(rows[place])] = np.compress(flat[place], montage.ch_names).tolist()
     return windows.without(lost)
+
+
+def is_flat(values: np.ndarray) -> np.ndarray:
+    """`(n_windows, n_channels)`, from windows at 200 Hz."""
+    _, n_channels, n_times = values.shape
+    length = min(round(SFREQ), n_times - 1)
+    # Steps between samples, since the high-pass leaves a slow swell where the signal stopped.
+    steps = np.abs(np.diff(values))[..., : (n_times - 1) // length * length]
+    activity = steps.reshape(*steps.shape[:2], -1, length).mean(3)
+    rank = -1 if n_channels < 4 else 3 * (n_channels - 1) // 4
+    lively = np.sort(activity, axis=1)[:, rank, None]
+    # Exact zeros are the online reference, which was kept on purpose.
+    return (activity < _FLAT_SHARE * lively).any(2) & values.any(2)

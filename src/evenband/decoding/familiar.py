@@ -9,6 +9,7 @@ from evenband.data.clusters import clusters_of
 from evenband.data.windows import Windows
 from evenband.dsp.bands import Band, bands_of
 from evenband.models.spectra import POWER_FLOOR, band_mean, n_samples, welch
+from evenband.recordings.quality import medians
 from evenband.settings import Settings
 
 _MOST_WINDOWS = 2000
@@ -50,14 +51,21 @@ class Familiar(Settings):
     def differences(self, windows: Windows) -> dict[str, np.ndarray]:
         """For each way in which some windows differ, in words, which of them do."""
         excess = _traits(windows, self.bands) - self.centres
-        is_outside = np.abs(excess) > self.margins
-        is_outside[:, _REFERENCE] &= not self.has_own_reference
-        found = {}
+        is_outside, found = self._is_outside(excess), {}
         for trait in range(excess.shape[1]):
             for sign in (1, -1):
                 if (rows := is_outside[:, trait] & (sign * excess[:, trait] > 0)).any():
                     found[self._in_words(trait, float(np.median(excess[rows, trait])))] = rows
         return found
+
+    def is_strange(self, values: np.ndarray) -> np.ndarray:
+        """For each window of an array, whether it differs in any way."""
+        return self._is_outside(_traits_of(values, self.bands) - self.centres).any(1)
+
+    def _is_outside(self, excess: np.ndarray) -> np.ndarray:
+        is_outside = np.abs(excess) > self.margins
+        is_outside[:, _REFERENCE] &= not self.has_own_reference
+        return is_outside
 
     def _in_words(self, trait: int, decibels: float) -> str:
         more = "more" if decibels > 0 else "less"
@@ -69,12 +77,16 @@ class Familiar(Settings):
 
 
 def _traits(windows: Windows, bands: tuple[Band, ...]) -> np.ndarray:
-    """`(n_windows, 2 + n_bands)`. Medians over channels, so that no odd one decides."""
     traits = np.empty((len(windows), 2 + len(bands)))
     for rows, _, values in windows.chunks(_CHUNK):
-        signal = torch.from_numpy(np.concatenate([values, values.mean(1, keepdims=True)], 1))
-        levels = 10 * (band_mean(welch(signal), bands, n_samples(1)) + POWER_FLOOR).log10().numpy()
-        own, common = np.median(levels[:, :-1], axis=1), levels[:, -1]
-        scale = own.mean(1, keepdims=True)
-        traits[rows] = np.hstack([scale, common.mean(1, keepdims=True) - scale, own - scale])
+        traits[rows] = _traits_of(values, bands)
     return traits
+
+
+def _traits_of(values: np.ndarray, bands: tuple[Band, ...]) -> np.ndarray:
+    """`(n_windows, 2 + n_bands)`. Medians over channels, so that no odd one decides."""
+    signal = torch.from_numpy(np.concatenate([values, values.mean(1, keepdims=True)], 1))
+    levels = 10 * np.log10(band_mean(welch(signal), bands, n_samples(1)).numpy() + POWER_FLOOR)
+    own, common = medians(levels[:, :-1].swapaxes(1, 2))[..., 0], levels[:, -1]
+    scale = own.mean(1, keepdims=True)
+    return np.hstack([scale, common.mean(1, keepdims=True) - scale, own - scale])

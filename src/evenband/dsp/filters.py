@@ -19,8 +19,8 @@ class ZeroPhaseFilter:
     """
 
     def __init__(self, sfreq: float, band: tuple[float, float], notches: Iterable[float] = ()):
-        self.sfreq = sfreq
-        self._design = (sfreq, band, tuple(notches))
+        self.sfreq, self.notches = sfreq, tuple(notches)
+        self._design = (sfreq, band, self.notches)
         self.kernel = _kernel(*self._design)
         self.reach = len(self.kernel) // 2
 

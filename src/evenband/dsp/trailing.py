@@ -1,0 +1,67 @@
+"""Resampling and filtering one window whose past is known, and whose future is not."""
+
+import math
+
+import numpy as np
+from scipy import fft
+
+from evenband.dsp.filters import ZeroPhaseFilter
+from evenband.dsp.resample import FLAT_SHARE
+
+_MAINS_FIT_SECONDS = 1.0
+_LONGEST_PAST_SECONDS = 6.0  # the default filter reaches 5.8 s
+
+
+class TrailingFilter:
+    """`band_pass(resample(x))` for the end of a signal, in one Fourier transform.
+
+    The window's mirror image stands in for its future. Mains hum is carried on instead, since a
+    notch lets through the jump in phase that a mirror would give it.
+    """
+
+    def __init__(self, sfreq: float, band_pass: ZeroPhaseFilter, n_times: int) -> None:
+        self.sfreq, self.n_times, self._target = sfreq, n_times, band_pass.sfreq
+        self.past_seconds = min(max(band_pass.reach / self._target, 1), _LONGEST_PAST_SECONDS)
+        self.n_window = math.ceil(round(n_times * sfreq / self._target, 6))
+        self.n_needed = self.n_window + math.ceil(self.past_seconds * sfreq)
+        self._n_in, self._n_out = _lengths(2 * self.n_needed - self.n_window, self._target / sfreq)
+        n_bins = min(self._n_in, self._n_out) // 2 + 1
+        self._hertz = np.arange(n_bins) * sfreq / self._n_in
+        fall = (self._hertz / min(sfreq, self._target) - FLAT_SHARE) / (0.5 - FLAT_SHARE)
+        aliases = np.cos(np.pi / 2 * fall.clip(0, 1)) ** 2 if sfreq != self._target else 1
+        self._gain = band_pass.gain(self._n_out)[:n_bins] * aliases * self._n_out / self._n_in
+
+        n_future, n_fitted = self._n_in - self.n_needed, round(_MAINS_FIT_SECONDS * sfreq)
+        self._mirror = np.pad(np.arange(self.n_needed), (0, n_future), "symmetric")[-n_future:]
+        mains = [hertz for hertz in band_pass.notches if hertz < FLAT_SHARE * sfreq]
+        phases = 2 * np.pi / sfreq * np.outer(mains, np.arange(self._n_in))
+        waves = np.vstack([np.cos(phases), np.sin(phases)])
+        # A steady change in phase, for mains that is a little off its nominal frequency.
+        drift = np.tanh((np.arange(self._n_in) - self.n_needed) / (2 * n_fitted))
+        waves = np.vstack([waves, waves * drift])
+        taper = np.hanning(n_fitted) ** 0.5
+        fitted = waves[:, self.n_needed - n_fitted : self.n_needed] * taper
+        self._hum_of = (taper[:, None] * np.linalg.pinv(fitted)).astype(np.float32)
+        self._hum = (waves[:, self.n_needed :] - waves[:, self._mirror]).astype(np.float32)
+
+    def __call__(self, x: np.ndarray, lead: float) -> np.ndarray:
+        """`(n_channels, n_times)` from the last `n_needed` samples.
+
+        The window begins `lead` seconds before the sample that would follow those.
+        """
+        whole = np.empty((len(x), self._n_in), np.float32)
+        known, future = whole[:, : self.n_needed], whole[:, self.n_needed :]
+        np.subtract(x, x.mean(1, keepdims=True), out=known)
+        np.matmul(known[:, -len(self._hum_of) :] @ self._hum_of, self._hum, out=future)
+        future += known.take(self._mirror, axis=1)
+        delay = np.exp(2j * np.pi * self._hertz * (self.n_needed / self.sfreq - lead))
+        spectrum = fft.rfft(whole)[:, : len(delay)] * (self._gain * delay).astype(np.complex64)
+        return fft.irfft(spectrum, self._n_out)[:, : self.n_times]
+
+
+def _lengths(least: int, ratio: float) -> tuple[int, int]:
+    """A quick length for the transform that is, as nearly as can be, whole at the other rate."""
+    lengths = np.unique([fft.next_fast_len(int(n)) for n in np.linspace(least, 1.3 * least, 300)])
+    outputs = lengths * ratio
+    best = np.abs(outputs - outputs.round()).round(6).argmin()
+    return int(lengths[best]), round(outputs[best])
