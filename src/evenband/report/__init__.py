@@ -1,10 +1,11 @@
-"""Result files to one offline HTML page."""
+"""Result files to one offline HTML page, and its figures."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from evenband.report import audit, branches, data, pretraining, provenance, scores
+from evenband.report.figures import write_figures
 from evenband.report.page import Section, render
 from evenband.results.audit import Audit, PretrainingExample
 from evenband.results.scores import Results
@@ -15,14 +16,24 @@ from evenband.text import listed
 REPORT = "report.html"
 
 
+class _Page(NamedTuple):
+    title: str
+    subtitle: str
+    sections: list[Section]
+
+
 def write_report(output: OutputFolder) -> None:
-    output.write(
-        REPORT, lambda path, files: write_text(path, report(path.parent, files)), output.files
-    )
+    page = output.lead(_page, output.path, output.files)
+    output.write(REPORT, write_text, render(*page))
+    write_figures(output, page.sections)
 
 
 def report(folder: Path, files: Sequence[str]) -> str:
     """On those `files`. Anything else in `folder` is ignored."""
+    return render(*_page(folder, files))
+
+
+def _page(folder: Path, files: Sequence[str]) -> _Page:
     written = {folder / name for name in files}
 
     def read(name: str) -> Any:
@@ -59,4 +70,4 @@ def report(folder: Path, files: Sequence[str]) -> str:
         title = checkpoint["recipe"]["name"]
     else:
         title = listed((dataset["name"] for dataset in datasets), 3) or "Results"
-    return render(title, subtitle, sections)
+    return _Page(title, subtitle, sections)

@@ -58,7 +58,9 @@ def recovered(alike: Sequence[Audited]) -> Block:
         _legend(panels[-1])
 
     caption = "What can be decoded in each band. A level line is even; a falling one loses the "
-    return plot(draw, f"{caption}faster activity. {_shading(alike)}", _height(alike))
+    return plot(
+        draw, f"{caption}faster activity. {_shading(alike)}", _height(alike), name="audit-recovered"
+    )
 
 
 def distances(everyone: Sequence[Audited]) -> list[Block]:
@@ -78,7 +80,11 @@ def distances(everyone: Sequence[Audited]) -> list[Block]:
         f"the twin's. {_shading(shown)}"
     )
     title = "Which bands shape the embedding"
-    return [Subsection(title, [plot(draw, caption, _height(shown))])] if shown else []
+    return (
+        [Subsection(title, [plot(draw, caption, _height(shown), name="audit-distances")])]
+        if shown
+        else []
+    )
 
 
 def sweeps(alike: Sequence[Audited]) -> list[Block]:
@@ -91,7 +97,14 @@ def sweeps(alike: Sequence[Audited]) -> list[Block]:
             if key in run.swept:
                 lines.setdefault(run.name_without(key), {})[getattr(run, key)] = audited
         if swept := {name: points for name, points in lines.items() if len(points) > 1}:
-            blocks.append(plot(_sweep(swept, key), f"The same figures, {key} by {key}.", 4.2))
+            blocks.append(
+                plot(
+                    _sweep(swept, key),
+                    f"The same figures, {key} by {key}.",
+                    4.2,
+                    name=f"audit-by-{key}",
+                )
+            )
     return blocks
 
 
@@ -127,7 +140,11 @@ def reconstructions(everyone: Sequence[Audited]) -> list[Block]:
         "decoded from the model's features. Each row has its own scale. A flat orange line means "
         "that the band is lost."
     )
-    return [Subsection("What is decoded", [plot(draw, caption, 4.6)])] if shown else []
+    return (
+        [Subsection("What is decoded", [plot(draw, caption, 4.6, name="audit-decoded")])]
+        if shown
+        else []
+    )
 
 
 def pretraining(everyone: Sequence[Audited]) -> list[Block]:
@@ -163,7 +180,12 @@ def pretraining(everyone: Sequence[Audited]) -> list[Block]:
         if (example := runs[0].example)
     ]
     own = Subsection("What each model's own head reconstructs", examples, folded=len(trained) > 2)
-    return [Subsection("What pretraining learned", [plot(draw, caption, 3 * n_rows)]), own]
+    return [
+        Subsection(
+            "What pretraining learned", [plot(draw, caption, 3 * n_rows, name="audit-losses")]
+        ),
+        own,
+    ]
 
 
 def _loss_curves(axes: "Axes", curves: Sequence[LossCurves]) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from evenband.report.page import (
     COLOURS,
@@ -202,11 +203,21 @@ def _filters(scalp: _Scalp, branches: Sequence[Json]) -> list[Block]:
         "reconstruction counted for more. Filters start at random, and a short run moves them "
         "little; their weights are not the scalp patterns of sources."
     )
+    numbers = pd.DataFrame(
+        [
+            (name, path, n, scalp.names[slot], values[slot])
+            for (name, path), (bank, slots) in banks.items()
+            for n, values in enumerate(bank, 1)
+            for slot in slots
+        ],
+        columns=["branch", "path", "filter", "channel", "weight"],
+    )
+    order = "In order, coloured as above. Grey: no trained channel."
     return [
-        plot(overview, caption, 0.7 + 1.45 * len(branches)),
+        plot(overview, caption, 0.7 + 1.45 * len(branches), name="filters", numbers=numbers),
         Subsection(
             "Every filter",
-            [plot(everything, "In order, coloured as above. Grey: no trained channel.", height)],
+            [plot(everything, order, height, name="every-filter", numbers=numbers)],
             True,
         ),
     ]
@@ -243,8 +254,16 @@ def _coverage(scalp: _Scalp, datasets: Sequence[Json]) -> list[Block]:
     )
     if len(drawn) < len(montages):
         caption += f" These are the first {len(drawn)} of {len(montages)}."
+    covered = pd.DataFrame(
+        [
+            (n, data["name"], scalp.names[slot])
+            for n, (data, montage) in enumerate(drawn, 1)
+            for slot in montage["slots"]
+        ],
+        columns=["montage", "dataset", "channel"],
+    )
     return [
-        plot(draw, caption, 1.8 * n_rows),
+        plot(draw, caption, 1.8 * n_rows, name="montages", numbers=covered),
         Table(["Dataset", "Kept", "Standing in", "Dropped"], rows),
     ]
 

@@ -169,7 +169,7 @@ def _spectra(datasets: Sequence[Dataset]) -> Block:
         f"The median over a sample of windows, after preprocessing{shaded}. A dip at 50 or 60 Hz "
         "is the notch for mains noise."
     )
-    return plot(draw, caption, 2.9)
+    return plot(draw, caption, 2.9, name="spectra")
 
 
 def _problems(dataset: Dataset) -> list[Block]:

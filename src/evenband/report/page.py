@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import jinja2
+import numpy as np
+import pandas as pd
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -92,6 +94,8 @@ class Plot:
 
     svg: bytes
     caption: str
+    name: str
+    numbers: pd.DataFrame
     kind: ClassVar[str] = "plot"
 
     @property
@@ -124,10 +128,17 @@ class Section:
 
 
 def plot(
-    draw: Callable[["Figure"], object], caption: str, height: float = 3.0, width: float = WIDTH
+    draw: Callable[["Figure"], object],
+    caption: str,
+    height: float = 3.0,
+    width: float = WIDTH,
+    *,
+    name: str = "plot",
+    numbers: pd.DataFrame | None = None,
 ) -> Plot:
     """Call `draw` with an empty figure in the page's style. Sizes are in inches.
 
+    `figures/` gets it under `name`, beside `numbers`: by default, the points of its lines.
     Mathtext is off, so a logarithmic axis needs `log_axis`.
     """
     from matplotlib import style
@@ -140,7 +151,23 @@ def plot(
         figure = Figure(figsize=(width, height), layout="constrained")
         draw(figure)
         figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
-    return Plot(svg.getvalue().replace(b"</svg>", _PAGE_FONT), caption)
+    numbers = _points(figure) if numbers is None else numbers
+    return Plot(svg.getvalue().replace(b"</svg>", _PAGE_FONT), caption, name, numbers)
+
+
+def _points(figure: "Figure") -> pd.DataFrame:
+    rows = [
+        (place, axes.get_title("left") or axes.get_ylabel(), _series(line.get_label(), n), x, y)
+        for place, axes in enumerate(figure.axes, 1)
+        for n, line in enumerate(axes.lines, 1)
+        if line.get_transform() is axes.transData  # the others mark a level, such as chance
+        for x, y in np.asarray(line.get_xydata())
+    ]
+    return pd.DataFrame(rows, columns=["panel", "title", "series", "x", "y"])
+
+
+def _series(name: object, place: int) -> str:
+    return f"line {place}" if str(name).startswith("_") else str(name)
 
 
 def log_axis(axes: Any, which: Literal["x", "y"]) -> None:

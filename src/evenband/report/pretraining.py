@@ -122,7 +122,7 @@ def _losses(curves: Curves) -> list[Block]:
         caption += " For its parts, strong lines are held-out windows and faint ones training."
     if bands:
         caption += " Bands that fall together are being learned evenly."
-    blocks: list[Block] = [plot(draw, caption, 3.1)]
+    blocks: list[Block] = [plot(draw, caption, 3.1, name="losses")]
     rows = [
         [
             _title(name),
@@ -188,5 +188,6 @@ def example_group(example: PretrainingExample) -> Subsection:
         f"hidden from the model, which had to infer them from the rest.{some}"
     )
     return Subsection(
-        "Predicted against true activity", [plot(draw, caption, 0.9 + 0.55 * len(shown))]
+        "Predicted against true activity",
+        [plot(draw, caption, 0.9 + 0.55 * len(shown), name="predicted-activity")],
     )

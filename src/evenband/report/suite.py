@@ -1,6 +1,6 @@
 """A suite's results as one page, with each table and plot also as a file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -9,11 +9,11 @@ from evenband.decoding.predictions import write_table
 from evenband.evaluation.metrics import METRICS
 from evenband.report import REPORT, audit, formats, provenance, suite_plots, suite_tables
 from evenband.report.data import is_simulated, simulation_warning
+from evenband.report.figures import plots_in
 from evenband.report.page import (
     Block,
     Bullets,
     Paragraph,
-    Plot,
     Section,
     Subsection,
     Table,
@@ -91,7 +91,7 @@ def write_suite_report(folder: Path, content: Record) -> None:
         write_table(path.with_suffix(".csv"), pd.DataFrame(records))
         for suffix, write in ((".md", formats.markdown), (".tex", formats.latex)):
             write_text(path.with_suffix(suffix), "\n".join(write(sheet.table) for sheet in parts))
-    plots = _plots([block for section in sections for block in section.blocks])
+    plots = plots_in(block for section in sections for block in section.blocks)
     for place, plot in enumerate(plots, 1):
         write_text(folder / "plots" / f"plot-{place:03}.svg", plot.svg.decode())
     write_text(folder / REPORT, page)
@@ -220,11 +220,3 @@ def _provenance(content: Record) -> Section:
         "Task keys": {task["name"]: task["task"] for task in content["tasks"]},
     }
     return provenance.section(content["tasks"], None, content, more)
-
-
-def _plots(blocks: Sequence[Block]) -> Iterator[Plot]:
-    for block in blocks:
-        if isinstance(block, Plot):
-            yield block
-        elif isinstance(block, Subsection):
-            yield from _plots(block.blocks)

@@ -38,7 +38,7 @@ class OutputFolder:
     """
 
     def __init__(self, path: Path, memos: str, lead: Callable[..., Any]) -> None:
-        self.path, self._memos, self._lead = path, memos, lead
+        self.path, self._memos, self.lead = path, memos, lead
         self._request: Table = {}
         self._files: dict[str, str] = {}
         self._pending: Sequence[str] = ()
@@ -81,7 +81,7 @@ class OutputFolder:
 
     def has(self, *names: str) -> bool:
         """Whether all of these are as they were written."""
-        return self._lead(lambda: all(map(self._is_intact, names)))
+        return self.lead(lambda: all(map(self._is_intact, names)))
 
     @contextmanager
     def writing(self, *patterns: str) -> Iterator[Path]:
@@ -92,7 +92,7 @@ class OutputFolder:
             self._pending = patterns
             self._save()
 
-        self._lead(begin)
+        self.lead(begin)
         try:
             yield self.path
         finally:
@@ -102,7 +102,7 @@ class OutputFolder:
 
     def write(self, name: str, write: Callable[[Path, Value], None], value: Value) -> None:
         with self.writing(name):
-            self._lead(write, self.path / name, value)
+            self.lead(write, self.path / name, value)
 
     def memo_name(self, key: object, codec: Codec[Value]) -> str:
         return f"{self._memos}/{digest([key, code_version()])}{codec.suffix}"
@@ -113,15 +113,15 @@ class OutputFolder:
                 return codec.read(self.path / self.memo_name(key, codec))
             return None
 
-        return self._lead(read)
+        return self.lead(read)
 
     def memo(self, key: object, compute: Callable[[], Value], codec: Codec[Value]) -> Value:
         """`compute()`, unless it is kept here. With the request, `key` has all that shapes it."""
         if (kept := self.recall(key, codec)) is not None:
             return kept
         path = self.path / self.memo_name(key, codec)
-        self._lead(codec.write, path, compute())
-        return self._lead(codec.read, path)
+        self.lead(codec.write, path, compute())
+        return self.lead(codec.read, path)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
