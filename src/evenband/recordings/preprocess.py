@@ -50,7 +50,7 @@ class Survey(NamedTuple):
 
 def survey(path: Path, options: ReadOptions) -> Survey:
     """A recording's size from its header. A text table has none, and is parsed."""
-    with _opened(path, options) as (source, _):
+    with open_source(path, options) as (source, _):
         kept = select_channels(source.channels, options).kept
         eeg = source.channels[kept[0]]
         return Survey(source.duration(eeg), len(kept))
@@ -62,7 +62,7 @@ def preprocess(source: Path | Any, options: ReadOptions, destination: Path) -> R
     Raises `EvenbandError` if the recording cannot be used; `destination` is then removed.
     """
     path = Path(source) if isinstance(source, str | Path) else None
-    with _opened(path or source, options) as (opened, fingerprinted):
+    with open_source(path or source, options) as (opened, fingerprinted):
         selection = select_channels(opened.channels, options)
         eeg = opened.channels[selection.kept[0]]
         check_size(len(opened.channels), opened.duration(eeg))
@@ -116,7 +116,7 @@ def _rig(source: RawSignal, eeg: Channel) -> dict[str, str]:
 
 
 @contextmanager
-def _opened(given: Path | Any, options: ReadOptions) -> Iterator[tuple[RawSignal, list[int]]]:
+def open_source(given: Path | Any, options: ReadOptions) -> Iterator[tuple[RawSignal, list[int]]]:
     """The source and the channels to fingerprint. Errors within are given the file's name."""
     name = given.name if isinstance(given, Path) else f"The {type(given).__name__} object"
     try:
