@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from evenband.api.pretraining import pretrain
     from evenband.api.running import demo, run
     from evenband.errors import EvenbandError
-    from evenband.estimators import EEGClassifier, EEGEmbedder
+    from evenband.estimators import EEGClassifier, EEGEmbedder, EEGRegressor
     from evenband.models.encoder import Encoder, TokenLayout
     from evenband.models.wrapped import Wrapped
     from evenband.objectives.objective import Objective
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = [
     "EEGClassifier",
     "EEGEmbedder",
+    "EEGRegressor",
     "Encoder",
     "EvenbandError",
     "Objective",
@@ -58,7 +59,7 @@ _HOMES = {
     "api.benchmarking": ("benchmark",),
     "api.decoding": ("fit", "predict"),
     "api.embedding": ("embed",),
-    "estimators": ("EEGClassifier", "EEGEmbedder"),
+    "estimators": ("EEGClassifier", "EEGEmbedder", "EEGRegressor"),
     "api.loading": ("export", "load"),
     "models.encoder": ("Encoder", "TokenLayout"),
     "objectives.objective": ("Objective",),

@@ -1,4 +1,4 @@
-"""`EEGClassifier` and `EEGEmbedder`: any MODEL as a scikit-learn estimator."""
+"""`EEGClassifier`, `EEGRegressor` and `EEGEmbedder`: any MODEL as a scikit-learn estimator."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +11,7 @@ from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
     ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
     TransformerMixin,
 )
 from sklearn.utils import Tags
@@ -21,6 +22,7 @@ from evenband.data.epochs import Preprocess, as_windows, read_epochs
 from evenband.data.flat import without_flat
 from evenband.data.in_memory import as_corpus
 from evenband.data.splits import final_fold
+from evenband.data.target import holds_numbers
 from evenband.data.task import Task
 from evenband.data.windows import Windows
 from evenband.decoding.decoder import Decoder
@@ -46,6 +48,7 @@ from evenband.training.runtime import Runtime
 
 _PREPROCESSING = (*Preprocessing.model_fields, "reject")
 _DEFAULT = Task()
+_FEWEST_FOR_A_NUMBER = 4
 _UNNAMED = "X, for which `ch_names` is not set,"
 
 
@@ -112,7 +115,7 @@ class _Estimator(BaseEstimator):
                     f"X has {len(windows)} epochs, but there are {len(codes)} values for their "
                     f"{name}s. Give one for each."
                 )
-            table[name] = pd.Series(codes, dtype=object)
+            table[name] = pd.Series(codes, dtype=None if holds_numbers(codes) else object)
         if (rejected := table["rejected"].to_numpy()).all():
             raise EvenbandError(
                 "Every epoch is over the `reject` limit. Check `unit`, or raise it."
@@ -122,6 +125,7 @@ class _Estimator(BaseEstimator):
         if rejected.any():
             say(f"Not trained on: {counted(int(rejected.sum()), 'epoch')} over the `reject` limit.")
         windows = replace(windows, table=table)[~rejected]
+        task = task.updated({"target": "number"}) if holds_numbers(table["label"]) else task
         keys = task.model_dump(mode="json", include=set(_PREPROCESSING))
         return windows, as_corpus(windows, task), Task(**keys, window=windows.n_times / SFREQ)
 
@@ -148,14 +152,8 @@ class _Estimator(BaseEstimator):
         return Runtime.choose(self.device, self.precision)
 
 
-class EEGClassifier(ClassifierMixin, _Estimator):
-    """The decoder of `evenband.fit`, on MNE Epochs or `(n_epochs, n_channels, n_times)` arrays.
-
-    Epochs are in volts. Arrays are in microvolts unless `unit` says otherwise, and need `sfreq`;
-    `ch_names` names their channels. `preprocess="auto"` filters everything but arrays at 200 Hz,
-    which it takes to be from `load_windows`. A recipe is pretrained on the X given to `fit`.
-    `n_steps` and `n_epochs` set that pretraining's length. The rest is as for `evenband.fit`.
-    """
+class _Predictor(_Estimator):
+    """What the classifier and the regressor share."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
@@ -189,8 +187,13 @@ class EEGClassifier(ClassifierMixin, _Estimator):
 
     @classmethod
     def from_decoder(cls, decoder: Any, **params: Any) -> Self:
-        """A fitted classifier from a decoder's folder. `params` describe X, as `sfreq` does."""
+        """A fitted estimator from a decoder's folder. `params` describe X, as `sfreq` does."""
         loaded = load_decoder(decoder)
+        if loaded.target.is_number != issubclass(cls, RegressorMixin):
+            kind, other = (
+                ("a number", "Regressor") if loaded.target.is_number else ("classes", "Classifier")
+            )
+            raise EvenbandError(f"This decoder predicts {kind}. Use EEG{other}.from_decoder.")
         if unit := loaded.wiring.centred_by:
             raise EvenbandError(
                 f"This decoder is calibrated to each {unit}, and an array names none. Use "
@@ -199,16 +202,53 @@ class EEGClassifier(ClassifierMixin, _Estimator):
         if fixed := sorted(params.keys() & _PREPROCESSING):
             raise EvenbandError(f"The decoder has its own {listed(fixed)}. Leave that out.")
         own = {key: getattr(loaded.spec.task, key) for key in _PREPROCESSING}
-        classifier = cls(decoder, **own, **params)
-        classifier.decoder_, classifier.classes_ = loaded, np.sort(loaded.classes)
-        classifier.n_features_in_, classifier._is_in_band = len(loaded.spec.usual), True
-        classifier._columns = np.argsort(loaded.classes)  # scikit-learn expects sorted classes
+        estimator = cls(decoder, **own, **params)
+        estimator.decoder_ = loaded
+        estimator.n_features_in_, estimator._is_in_band = len(loaded.spec.usual), True
+        return estimator
+
+    def _model(self) -> tuple[Model, Job]:
+        job, lender = self._job(mode=self.mode, probe={"kind": self.probe}), self._lender()
+        return _refitting(lender) if lender else resolve_model(self.model, job), job
+
+    def _labelled(self, X: Any, labels: np.ndarray, groups: Any) -> tuple[Windows, Corpus, Task]:
+        subjects = {} if groups is None else {"subject": _encoded(groups, "groups")[1].astype(str)}
+        return self._training_data(X, label=labels, **subjects)
+
+    def _fit(self, model: Model, job: Job, windows: Windows, corpus: Corpus, task: Task) -> None:
+        windows = without_flat(windows)
+        learner = model.for_windows(windows).learner(Context(job, corpus))
+        everyone = final_fold(windows.table, corpus.task)
+        fitted = fit_fold(learner, FeatureStore(windows, task, job.runtime), everyone, job.seed)
+        self.decoder_, self.chosen_ = fitted.decoder.cpu(), fitted.chosen
+
+    def _logits(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        windows = self._new_windows(X, self.decoder_.spec, self.decoder_.wiring.n_times)
+        windows = without_flat(windows) if self.decoder_.spec.masks else windows
+        return self.decoder_.window_logits(windows, self._runtime()).astype(np.float64)
+
+
+class EEGClassifier(ClassifierMixin, _Predictor):
+    """The decoder of `evenband.fit`, on MNE Epochs or `(n_epochs, n_channels, n_times)` arrays.
+
+    Epochs are in volts. Arrays are in microvolts unless `unit` says otherwise, and need `sfreq`;
+    `ch_names` names their channels. `preprocess="auto"` filters everything but arrays at 200 Hz,
+    which it takes to be from `load_windows`. A recipe is pretrained on the X given to `fit`.
+    `n_steps` and `n_epochs` set that pretraining's length. The rest is as for `evenband.fit`.
+    """
+
+    @classmethod
+    def from_decoder(cls, decoder: Any, **params: Any) -> Self:
+        """A fitted classifier from a decoder's folder. `params` describe X, as `sfreq` does."""
+        classifier = super().from_decoder(decoder, **params)
+        classes = classifier.decoder_.classes  # scikit-learn expects them sorted
+        classifier.classes_, classifier._columns = np.sort(classes), np.argsort(classes)
         return classifier
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """`groups` names each epoch's subject. Settings are then chosen on held-out subjects."""
-        job, lender = self._job(mode=self.mode, probe={"kind": self.probe}), self._lender()
-        model = _refitting(lender) if lender else resolve_model(self.model, job)
+        model, job = self._model()
         classes, codes = _encoded(y, "y")
         if (
             classes.dtype.kind == "f"
@@ -217,13 +257,10 @@ class EEGClassifier(ClassifierMixin, _Estimator):
         ):
             raise EvenbandError(
                 f"Unknown label type: y is continuous, with {len(classes)} values in {len(codes)} "
-                "epochs. A classifier needs classes."
+                "epochs. A classifier needs classes; for a number, use EEGRegressor."
             )
         names = [str(name) for name in classes]
-        columns = {"label": np.array(names, object)[codes]}
-        if groups is not None:
-            columns["subject"] = _encoded(groups, "groups")[1].astype(str)
-        windows, corpus, task = self._training_data(X, **columns)
+        windows, corpus, task = self._labelled(X, np.array(names, object)[codes], groups)
         counts = windows.table["label"].value_counts().reindex(names, fill_value=0)
         if len(names) < 2 or counts.min() < 2:
             found = listed(f"{name} ({count})" for name, count in counts.items())
@@ -231,25 +268,49 @@ class EEGClassifier(ClassifierMixin, _Estimator):
                 f"Fitting needs two classes or more, each with two usable epochs; y has {found}. "
                 "Add epochs, or leave the class out."
             )
-        windows = without_flat(replace(windows, classes=names))
-        learner = model.for_windows(windows).learner(Context(job, corpus))
-        everyone = final_fold(windows.table, corpus.task)
-        fitted = fit_fold(learner, FeatureStore(windows, task, job.runtime), everyone, job.seed)
-        self.decoder_, self.chosen_ = fitted.decoder.cpu(), fitted.chosen
+        self._fit(model, job, replace(windows, classes=names), corpus, task)
         self.classes_, self._columns = classes, np.arange(len(classes))
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """`(n_epochs, n_classes)` in the order of `classes_`, for equally likely classes."""
-        check_is_fitted(self)
-        windows = self._new_windows(X, self.decoder_.spec, self.decoder_.wiring.n_times)
-        windows = without_flat(windows) if self.decoder_.spec.masks else windows
-        logits = self.decoder_.window_logits(windows, self._runtime())
-        return softmax(logits[:, self._columns].astype(np.float64), axis=1)
+        return softmax(self._logits(X)[:, self._columns], axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
+
+
+class EEGRegressor(RegressorMixin, _Predictor):
+    """Predicts a number, such as age or a symptom score. Its parameters are `EEGClassifier`'s.
+
+    Examples
+    --------
+    >>> regressor = EEGRegressor("spectrum", sfreq=250, ch_names=ch_names)
+    >>> regressor.fit(X, ages, groups=subjects).predict(X_new)
+    """
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """`groups` names each epoch's subject. Settings are then chosen on held-out subjects."""
+        (model, job), (values, places) = self._model(), _encoded(y, "y")
+        numbers = pd.to_numeric(values, errors="coerce").astype(float)
+        if not np.isfinite(numbers).all():
+            raise EvenbandError(
+                f"y must hold finite numbers, and has {listed(values[~np.isfinite(numbers)], 3)}. "
+                "For classes, use EEGClassifier."
+            )
+        windows, corpus, task = self._labelled(X, numbers[places], groups)
+        if len(windows) < _FEWEST_FOR_A_NUMBER or not np.ptp(windows.labels):
+            raise EvenbandError(
+                f"Fitting needs {_FEWEST_FOR_A_NUMBER} usable epochs or more, whose numbers "
+                "differ. Check y, or add epochs."
+            )
+        self._fit(model, job, replace(windows, classes=[]), corpus, task)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """`(n_epochs,)`, in the unit of y."""
+        return self._logits(X)[:, 0]
 
 
 class EEGEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):

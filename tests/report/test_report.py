@@ -59,7 +59,7 @@ def results(accuracies, classes=("a", "b"), n_subjects=8, per_subject=40, seeds=
         is_right = random.permutation(len(truth)) < accuracy * len(truth)
         guess = np.where(is_right, truth, (truth + 1) % len(classes))
         return prediction_table(table, np.eye(len(classes))[guess], Target(classes)).assign(
-            seed=seed
+            seed=seed, fold=0
         )
 
     frames = {m: pd.concat(run(a, seed) for seed in seeds) for m, a in accuracies.items()}
@@ -76,7 +76,7 @@ def results(accuracies, classes=("a", "b"), n_subjects=8, per_subject=40, seeds=
     ]
     guess = {"model": "chance", "role": "chance", "mode": "probe", "overlap": False}
     return {
-        "results": [*found, guess | chance(table["label"], Target(classes)).content()],
+        "results": [*found, guess | chance(run(1, 0), Target(classes)).content()],
         "comparisons": [
             {"model": first, "against": second}
             | dict(

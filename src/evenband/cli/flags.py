@@ -105,6 +105,7 @@ _SEVERAL_WORDS: dict[str, tuple[Callable[[list[str]], Any], str]] = {
     "band": (_items, "0.5 45"),
     "rename": (_pairs, "'EEG 001=Fp1,EEG 002=Fp2'"),
     "classes": (_pairs, "1=rest,2=task"),
+    "covariates": (_items, "age,sex"),
     "split": (_split, "'{validation=[3], test=[4,5]}'"),
 }
 

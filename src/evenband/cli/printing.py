@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from evenband.data.target import holds_numbers
 from evenband.progress import SPEAKS
 from evenband.results.audit import Audit
 from evenband.results.scores import OVERLAP_MEANINGS, Results, Row
@@ -82,18 +83,31 @@ def inspection(found: Mapping[str, Any]) -> None:
 
 def scores(content: Table) -> None:
     results = Results(**content)
-    ranked = sorted(results.results, key=lambda r: (r.role == "calibrated", -r.balanced_accuracy))
+    ranked = sorted(results.results, key=lambda r: (r.role == "calibrated", -r.headline.score))
+    more = {"mae": "mean absolute error", "correlation": "correlation"}
+    if not results.is_number:
+        has_rates = results.is_by_person and results.positive
+        more = {name: name for name in ("sensitivity", "specificity") if has_rates}
+        more["auroc"] = "AUROC"
     rows = [
         [
             result.model + " (untrained)" * _seems_trained(result) + _MARKS[result.overlap],
-            f"{result.balanced_accuracy:.3f}",
-            "{:.3f} to {:.3f}".format(*result.ci) if result.ci_over else "",
-            f"{result.metric('auroc'):.3f}",
-            result.p_value and f"{result.p_value:.4f}",
+            f"{own.score:.3f}",
+            "{:.3f} to {:.3f}".format(*own.ci) if own.ci_over else "",
+            *(f"{own.metric(name):.3f}" if hasattr(own, name) else "" for name in more),
+            own.p_value and f"{own.p_value:.4f}",
         ]
         for result in ranked
+        if (own := result.headline)
     ]
-    table(["model", "balanced accuracy", "95% interval", "AUROC", "p"], rows)
+    table(["model", results.measure, "95% interval", *more.values(), "p"], rows)
+    if results.is_number:
+        line(f'"{results.label}" is a number, and chance predicts its training mean.')
+    if results.is_by_person:
+        positive = f' The positive class is "{results.positive}".' if results.positive else ""
+        line(
+            f"These scores are per person, over {ranked[0].headline.n_windows:,} people.{positive}"
+        )
     for state, meaning in OVERLAP_MEANINGS.items():
         if any(result.overlap == state for result in ranked):
             line(f"{_MARKS[state].strip()} {meaning}, so the score may be inflated.")
@@ -133,7 +147,14 @@ def run(outcome: Mapping[str, Any]) -> None:
 
 
 def predictions(rows: Any) -> None:
-    counts = _counts(rows["prediction"].value_counts().to_dict())
+    answers = rows["prediction"]
+    if holds_numbers(answers):
+        counts = f"from {answers.min():.4g} to {answers.max():.4g}, median {answers.median():.4g}"
+    else:
+        counts = _counts(answers.value_counts().to_dict())
+    if "recording" not in rows:
+        line(f"{counted(len(rows), 'subject')}: {counts}")
+        return
     recordings = counted(rows["recording"].nunique(), "recording")
     line(f"{counted(len(rows), 'window')} of {recordings}: {counts}")
 

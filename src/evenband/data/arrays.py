@@ -19,7 +19,7 @@ class WindowArrays:
     X: np.ndarray
     """`(n_windows, n_channels, n_times)` float32 microvolts; NaN where a channel is absent."""
     y: np.ndarray | None
-    """Class names, or None for unlabelled data."""
+    """Class names or numbers, or None for unlabelled data."""
     subjects: np.ndarray
     ch_names: list[str]
     sfreq: float
@@ -64,9 +64,12 @@ def window_arrays(windows: Windows) -> WindowArrays:
             f"{counted(len(lacking), 'recording')} without them ({listed(lacking, 3)}). "
             "X[:, present.all(axis=0)] has the channels that all share."
         )
+    is_known = table["label"].notna().any()
     return WindowArrays(
         X=X,
-        y=table["label"].to_numpy(str) if windows.classes else None,
+        y=table["label"].to_numpy(str if windows.classes else float, copy=True)
+        if is_known
+        else None,
         subjects=table["subject"].to_numpy(copy=True),
         ch_names=ch_names,
         sfreq=windows.sfreq,

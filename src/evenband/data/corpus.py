@@ -15,6 +15,7 @@ from evenband.data.filing import class_of, file_recordings
 from evenband.data.index import MANIFEST, Dataset
 from evenband.data.matching import matches_between
 from evenband.data.names import natural_key
+from evenband.data.numbers import read_labels
 from evenband.data.people import name_people
 from evenband.data.sketch import landmarks_each, thinned
 from evenband.data.summary import summarise
@@ -47,7 +48,7 @@ class Corpus:
     `montages`), `bandwidth`, `duration`, `contested` (filed under two subjects or two labels)
     and `subjects` (all that it is filed under)."""
     skipped: pd.DataFrame
-    """A row per unusable file: `recording`, `subject`, `reason`."""
+    """A row per unusable file: `recording`, `subject`, `raw_label`, `reason`."""
 
     def __init__(self, shards: Sequence[Dataset], counted_elsewhere: Collection[str] = ()) -> None:
         """`counted_elsewhere` holds the fingerprints of recordings that another corpus counts."""
@@ -63,7 +64,7 @@ class Corpus:
         from_pattern = any("{subject}" in (shard.task.pattern or "") for shard in shards)
         filed["subject"], filed["named"], self.notes = name_people(filed, from_pattern)
         usable = filed["reason"].isna()
-        self.skipped = filed.loc[~usable, ["recording", "subject", "reason"]]
+        self.skipped = filed.loc[~usable, ["recording", "subject", "raw_label", "reason"]]
         self.files = filed[usable].reset_index(drop=True)
         self.files["montage"], self._channels = pd.factorize(self.files["channels"])
         self._label()
@@ -211,12 +212,14 @@ class Corpus:
 
     def _label(self) -> None:
         raw = self.event_counts if self.task.uses_events else self.files["raw_label"].dropna()
-        classes = class_of(raw, self.task)
+        tables = (shard.table for shard in self.shards)
+        self.task, classes, notes = read_labels(class_of(raw, self.task), self.task, tables)
+        self.notes += notes
         self.event_classes = classes if self.task.uses_events else {}
         self.files["label"] = _mapped(self.files["raw_label"], classes)
         absent = sorted({*(self.task.classes or {}).values()} - {*classes.values()})
         absent = [name for name in absent if name != self.task.background]
-        if absent and classes:
+        if absent and classes and self.task.target != "number":
             found = sorted(set(raw), key=natural_key)
             self.notes.append(f"No label gives the class {listed(absent)}. Found: {listed(found)}.")
 

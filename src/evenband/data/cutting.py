@@ -1,6 +1,7 @@
 """Cutting a corpus into windows, at its events or from end to end."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,8 @@ import pandas as pd
 
 from evenband.data.corpus import Corpus
 from evenband.data.event_windows import Cut, at_events, durations_of
-from evenband.data.names import natural_key
+from evenband.data.filing import class_of
+from evenband.data.names import label_key, natural_key
 from evenband.data.task import Task
 from evenband.data.windows import Windows, window_table
 from evenband.errors import EvenbandError
@@ -65,13 +67,14 @@ def labelled_windows(corpus: Corpus) -> Windows:
     }
     if not len(kept):
         raise EvenbandError(f"{corpus.name}: {_why_no_window(corpus, tally)}")
-    if task.background and task.background not in tally["kept"]:
+    if task.background and task.target != "number" and task.background not in tally["kept"]:
         raise EvenbandError(
             f'{corpus.name}: no window is left for background = "{task.background}", as events '
             f"cover the signal ({listed(corpus.event_counts)}). Give those that are background "
             "that name in `classes`, or set a shorter `window`."
         )
-    return replace(kept, classes=list(tally["kept"]), tally=tally)
+    classes = _classes(kept.table["label"], task)
+    return replace(kept, classes=classes, tally=tally, positive=positive_class(task, classes))
 
 
 def all_windows(corpus: Corpus) -> Windows:
@@ -98,7 +101,25 @@ def all_windows(corpus: Corpus) -> Windows:
     }
     if not len(windows):
         raise EvenbandError(f"{corpus.name}: {_why_no_window(corpus, tally)}")
-    return replace(windows, classes=list(_by_class(labels, task)), tally=tally)
+    return replace(windows, classes=_classes(labels, task), tally=tally)
+
+
+def positive_class(task: Task, classes: Sequence[str]) -> str | None:
+    """The class that `positive` names, in any spelling or by its raw label."""
+    if task.positive is None:
+        return None
+    if not classes:
+        raise EvenbandError(
+            "`positive` names a class, but the label is a number. Remove it, or set "
+            'target = "classes".'
+        )
+    for name in (task.positive, class_of([task.positive], task).get(task.positive)):
+        fitting = [own for own in classes if name and label_key(own) == label_key(name)]
+        if fitting:
+            return name if name in fitting else fitting[0]
+    raise EvenbandError(
+        f'positive = "{task.positive}" is no class of these windows. Use one of {listed(classes)}.'
+    )
 
 
 def _check_count(corpus: Corpus) -> None:
@@ -146,7 +167,7 @@ def _assemble(corpus: Corpus, cuts: dict[int, Cut]) -> Windows:
     rejected = [_touches_loud(cut.starts, n_times, clean[row]) for row, cut in cuts.items()]
     columns = {name: corpus.files[name].to_numpy()[rows] for name in _FILE_COLUMNS} | {
         "onset": onsets,
-        "label": labels,
+        "label": labels.astype(float) if corpus.task.target == "number" else labels,
         "rejected": np.concatenate([np.empty(0, bool), *rejected]),
         "process": np.array(corpus.task.process, object),
     }
@@ -162,11 +183,18 @@ def _touches_loud(starts: np.ndarray, n_times: int, clean_edges: np.ndarray) -> 
 
 
 def _by_class(labels: pd.Series, task: Task) -> dict[str, int]:
+    """The windows of a number are counted together, under its name."""
+    if task.target == "number":
+        return {task.label or "label": int(labels.count())} if labels.count() else {}
     counts = Counter(labels.dropna())
     order = sorted(counts, key=natural_key)
     if task.classes:
         order = [*task.classes.values(), task.background]
     return {name: counts[name] for name in order if name in counts}
+
+
+def _classes(labels: pd.Series, task: Task) -> list[str]:
+    return [] if task.target == "number" else list(_by_class(labels, task))
 
 
 def _how_to_label(corpus: Corpus) -> str:

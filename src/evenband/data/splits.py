@@ -10,6 +10,7 @@ import pandas as pd
 from evenband.data.names import match_names, natural_key
 from evenband.data.patterns import with_subject
 from evenband.data.people import without_session
+from evenband.data.target import holds_numbers, strata
 from evenband.data.task import SplitLists, Task
 from evenband.errors import EvenbandError
 from evenband.progress import say
@@ -22,6 +23,7 @@ SUBSETS: tuple[Subset, ...] = ("train", "validation", "test")
 
 _INNER_FOLDS = 4
 _VALIDATION_ONE_IN = 6
+_FEWEST_NUMBERS = 3  # distinct ones among the test windows
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,7 @@ class Fold:
         train = table.iloc[self.rows(table, "train")]
         for hand in _deal(train, self.unit, _VALIDATION_ONE_IN):
             aside = train[self.unit].isin(hand)
-            if (
-                train["label"][aside].nunique()
-                == train["label"][~aside].nunique()
-                == _n_classes(train)
-            ):
+            if _n_classes(train[aside]) == _n_classes(train[~aside]) == _n_classes(train):
                 return replace(self, train=_without(self.train, hand), validation=hand)
         return self
 
@@ -70,6 +68,12 @@ def make_folds(table: pd.DataFrame, task: Task, draw: int = 0) -> list[Fold]:
         folds = [Fold(unit, _without(everyone, hand), test=hand) for hand in hands]
     for fold in folds:
         _check_classes(table, fold, parts=("train", "test") if fixed else ("train",))
+    tested = table["label"].iloc[np.concatenate([fold.rows(table, "test") for fold in folds])]
+    if holds_numbers(tested) and tested.nunique() < _FEWEST_NUMBERS:
+        raise EvenbandError(
+            f"The test windows hold only {listed(f'{n:g}' for n in tested.unique())}, too few "
+            'numbers to score. Test more people, check `label`, or set target = "classes".'
+        )
     return folds
 
 
@@ -87,7 +91,8 @@ def fixed_fold(table: pd.DataFrame, task: Task, draw: int = 0) -> Fold | None:
     if isinstance(task.split, SplitLists):
         return _listed_fold(task.split, everyone)
     # With few subjects of a rare class, smaller tenths would leave that class untested.
-    rarest = table.groupby("label")["subject"].nunique().min() if _n_classes(table) else 10
+    rarest = table.groupby(strata(table))["subject"].nunique().min() if _n_classes(table) else 10
+    rarest //= _FEWEST_NUMBERS if holds_numbers(table["label"]) else 1
     hands = _deal(table, "subject", int(np.clip(rarest, 3, 10)), draw)
     if len(hands) < 3:
         raise EvenbandError(
@@ -109,15 +114,15 @@ def selection_splits(table: pd.DataFrame, fold: Fold) -> list[np.ndarray]:
     train = table.iloc[rows]
     for unit in dict.fromkeys((fold.unit, "recording")):
         held = [train[unit].isin(hand).to_numpy() for hand in _deal(train, unit, _INNER_FOLDS)]
-        if all(train["label"][~out].nunique() == _n_classes(train) for out in held):
+        if all(_n_classes(train[~out]) == _n_classes(train) for out in held):
             return [rows[out] for out in held]
-    by_class = train.groupby("label")["label"]
+    by_class = train.groupby(strata(train))["label"]
     blocks = (_INNER_FOLDS * by_class.cumcount() // by_class.transform("size")).to_numpy()
     return [rows[blocks == block] for block in np.unique(blocks)]
 
 
 def label_belongs_to_person(table: pd.DataFrame) -> bool:
-    """Whether each subject has one class, as with a diagnosis."""
+    """Whether each subject has one label, as with a diagnosis or an age."""
     classes = table.groupby("subject")["label"].nunique()
     return len(classes) > 1 and bool((classes == 1).all())
 
@@ -127,6 +132,8 @@ def _deal(table: pd.DataFrame, unit: str, n_hands: int, draw: int = 0) -> list[t
 
     This is the stratification of FAME's appendix G. Recordings are also dealt person by person.
     """
+    if holds_numbers(table["label"]):
+        table = table.assign(label=_levels(table, unit, n_hands))
     pairs = (
         table[[*dict.fromkeys((unit, "subject")), "label"]].dropna(subset=unit).drop_duplicates()
     )
@@ -144,6 +151,14 @@ def _deal(table: pd.DataFrame, unit: str, n_hands: int, draw: int = 0) -> list[t
     return [
         sorted_names(pd.Series(deck[first::n_hands])) for first in range(min(n_hands, len(deck)))
     ]
+
+
+def _levels(table: pd.DataFrame, unit: str, size: int) -> pd.Series:
+    """Classes to deal a number by: of `size` groups each, from the lowest mean to the highest."""
+    means = table.groupby(unit)["label"].mean()
+    means = means[sorted(means.index, key=digest)]  # so that ties do not go by name
+    levels = (means.rank(method="first").astype(int) - 1) // size
+    return table[unit].map(levels.map("{:09}".format))
 
 
 def _listed_fold(lists: SplitLists, everyone: tuple[str, ...]) -> Fold:
@@ -180,7 +195,7 @@ def _require_subjects(table: pd.DataFrame) -> None:
 
 def _check_splittable(table: pd.DataFrame, task: Task) -> None:
     unit = unit_of(task)
-    if _n_classes(table) < 2:
+    if _n_classes(table) < 2 and not holds_numbers(table["label"]):
         raise EvenbandError(
             f"Every window has the class {table['label'].iat[0]!r}, so there is nothing to tell "
             "apart. Check `label` and `classes`."
@@ -227,7 +242,7 @@ def _check_within_people(table: pd.DataFrame, pattern: str | None) -> None:
             'Most subjects have one class, so with split = "recording" a model could score by '
             'recognising people. Use split = "subject".'
         )
-    if _is_mostly_unique(table):
+    if not holds_numbers(table["label"]) and _is_mostly_unique(table):
         raise EvenbandError(
             'Most subjects have each class in one recording only, so with split = "recording" a '
             'model would know a test person by their other classes alone. Use split = "subject".'
@@ -244,7 +259,7 @@ def _is_mostly_unique(table: pd.DataFrame) -> bool:
 
 
 def _check_classes(table: pd.DataFrame, fold: Fold, parts: tuple[Subset, ...]) -> None:
-    for part in parts:
+    for part in () if holds_numbers(table["label"]) else parts:
         present = set(table["label"].iloc[fold.rows(table, part)])
         for label in sorted(set(table["label"]) - present):
             holders = sorted_names(table[fold.unit][table["label"] == label])
@@ -256,7 +271,7 @@ def _check_classes(table: pd.DataFrame, fold: Fold, parts: tuple[Subset, ...]) -
 
 
 def _n_classes(table: pd.DataFrame) -> int:
-    return int(table["label"].nunique())
+    return int(strata(table).nunique())
 
 
 def sorted_names(values: pd.Series) -> tuple[str, ...]:

@@ -48,6 +48,21 @@ class Task(ReadOptions):
     classes: dict[str, str] | None = Field(
         None, description="Raw label to class name. Labels left out give no windows."
     )
+    target: Literal["classes", "number"] | None = Field(
+        None,
+        description='"classes" or "number". Default: a number if the label is a numeric column '
+        "with over ten distinct values.",
+    )
+    positive: str | None = Field(
+        None,
+        min_length=1,
+        description="The class that sensitivity is of. Default: of two, the one not named like a "
+        "control.",
+    )
+    covariates: list[str] | None = Field(
+        None,
+        description="Columns of the table, such as age, sex and site, to check scores against.",
+    )
     background: str | None = Field(
         None, min_length=1, description="The class of all the time that no event covers."
     )
@@ -132,10 +147,20 @@ class Task(ReadOptions):
             raise ValueError(f"expected seconds, from {1 / SFREQ} (one sample) to 31 days, or 0")
         return seconds
 
-    @field_validator("background", mode="before")
+    @field_validator("background", "positive", mode="before")
     @classmethod
-    def _background_as_text(cls, name: Any) -> Any:
-        return str(name).strip() if type(name) in (str, int) else name
+    def _class_as_text(cls, name: Any) -> Any:
+        return str(name).strip() if type(name) in (str, int, bool) else name
+
+    @field_validator("target", mode="before")
+    @classmethod
+    def _target_in_any_case(cls, target: Any) -> Any:
+        return target.strip().lower() if isinstance(target, str) else target
+
+    @field_validator("covariates", mode="before")
+    @classmethod
+    def _covariates_in_one_word(cls, names: Any) -> Any:
+        return [n.strip() for n in names.split(",") if n.strip()] if type(names) is str else names
 
     @model_validator(mode="after")
     def _background_lies_between_events(self) -> Self:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evenband.data.names import natural_key
-from evenband.data.target import Target
+from evenband.data.target import Target, holds_numbers
 from evenband.recordings.recording import SFREQ
 
 
@@ -27,9 +27,10 @@ class Windows:
 
     table: pd.DataFrame
     """A row per window, indexed 0..n-1: `recording` (path below the data folder), `subject`
-    (str or None), `session`, `onset` (s in the source), `label` (class name or None), `rejected`,
-    `fingerprint`, `montage` (index into `montages`), `bandwidth`, `process`, `contested` (filed
-    under two subjects or labels) and `copy` (another file with the same samples counts instead)."""
+    (str or None), `session`, `onset` (s in the source), `label` (class name or None; or a float),
+    `rejected`, `fingerprint`, `montage` (index into `montages`), `bandwidth`, `process`,
+    `contested` (filed under two subjects or labels) and `copy` (another file with the same samples
+    counts instead)."""
     montages: Sequence[Montage]
     n_times: int
     places: np.ndarray
@@ -37,9 +38,10 @@ class Windows:
     reader: Callable[[int, int, int], np.ndarray]
     """`reader(signal, start, n_times)` gives `(n_channels, n_times)`."""
     classes: list[str] = field(default_factory=list)
-    """A subset keeps the classes and the tally of the whole."""
+    """Empty for a number. A subset keeps the classes and the tally of the whole."""
     tally: dict[str, Any] = field(default_factory=dict)
     sfreq: float = SFREQ
+    positive: str | None = None
 
     @classmethod
     def from_array(cls, X: np.ndarray, montage: Montage, **columns: object) -> Self:
@@ -60,7 +62,8 @@ class Windows:
         }
         table = window_table(defaults | columns, len(X))
         places = np.column_stack([np.arange(len(X)), np.zeros(len(X), int)])
-        classes = sorted(table["label"].dropna().unique(), key=lambda name: natural_key(str(name)))
+        names = () if holds_numbers(table["label"]) else table["label"].dropna().unique()
+        classes = sorted(names, key=lambda name: natural_key(str(name)))
         return cls(table, [montage], X.shape[2], places, partial(_from_memory, X), classes)
 
     def __len__(self) -> int:
@@ -131,11 +134,11 @@ class Windows:
 
     @property
     def target(self) -> Target:
-        return Target(self.classes)
+        return Target(self.classes, self.positive)
 
     @property
     def labels(self) -> np.ndarray:
-        """Each window's class, as its place in `classes`."""
+        """Each window's class, as its place in `classes`; or its number."""
         return self.target.codes(self.table["label"])
 
     @property

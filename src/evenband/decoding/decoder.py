@@ -1,4 +1,4 @@
-"""An embedder and the heads that read it: from windows to class probabilities."""
+"""An embedder and the heads that read it: from windows to class probabilities, or a number."""
 
 import copy
 from collections.abc import Sequence
@@ -31,7 +31,10 @@ class Wiring(Settings):
     """How a decoder's parts are put together."""
 
     classes: list[str]
+    """Empty for a number."""
     n_times: int
+    scale: tuple[float, float] | None = None
+    """The training mean and standard deviation of a number, which the heads give standardised."""
     reads: list[list[int]] = [[0]]
     """For each head, the embedder's blocks that it reads. The heads' logits are added."""
     piece: int | None = None
@@ -86,8 +89,12 @@ class Decoder(nn.Module):
         ch_names: Sequence[str] | None = None,
         channel_positions: Positions | None = None,
     ) -> Tensor:
-        """`(batch, n_classes)` probabilities, in the order of `classes`."""
-        return self.logits(signal, self._checked(signal, ch_names, channel_positions)).softmax(-1)
+        """`(batch, n_classes)` probabilities, in the order of `classes`; or `(batch,)` numbers."""
+        return self.outputs(signal, self._checked(signal, ch_names, channel_positions))
+
+    def outputs(self, signal: Tensor, montage: Montage) -> Tensor:
+        logits = self.logits(signal, montage)
+        return logits[:, 0] if self.target.is_number else logits.softmax(-1)
 
     @torch.no_grad()
     def adapted(self, signal: Tensor, ch_names: Sequence[str]) -> Self:
@@ -102,6 +109,7 @@ class Decoder(nn.Module):
         return adapted
 
     def logits(self, signal: Tensor, montage: Montage, top: float | None = None) -> Tensor:
+        """`(batch, n_outputs)`. The one output for a number is the number itself."""
         if unit := self.wiring.centred_by:
             raise EvenbandError(
                 f"This decoder is calibrated to each {unit}, so it needs all their windows at "
@@ -121,7 +129,7 @@ class Decoder(nn.Module):
         if unit:
             check_enough(table, unit)
         tops = table["bandwidth"].where(self.spec.masks & self.spec.lacks(table["bandwidth"]), 0)
-        logits = np.empty((len(windows), len(self.classes)), np.float32)
+        logits = np.empty((len(windows), self.target.n_outputs), np.float32)
         for rows in table.groupby(unit or tops).indices.values():
             top = min(filter(None, tops.iloc[rows]), default=None)
             call = partial(self.embedder if unit else self.logits, top=top)
@@ -146,9 +154,11 @@ class Decoder(nn.Module):
 
     def _read(self, blocks: Sequence[Tensor]) -> Tensor:
         pairs = zip(self.heads, self.wiring.reads, strict=True)
-        return torch.stack(
+        summed = torch.stack(
             [head(torch.cat([blocks[n] for n in own], 1)) for head, own in pairs]
         ).sum(0)
+        scale = self.wiring.scale
+        return summed if scale is None else scale[0] + scale[1] * summed
 
     def _widths(self, signal: Tensor, montage: Montage) -> Tensor:
         return torch.tensor(

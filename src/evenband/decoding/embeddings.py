@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.lib import format as npy
 
+from evenband.data.target import holds_numbers
 from evenband.data.windows import Windows
 from evenband.decoding.embedder import Embedder
 from evenband.progress import progress
@@ -41,17 +42,23 @@ def embedded(embedder: Embedder, windows: Windows, runtime: Runtime) -> Iterator
             advance(amount=len(block))
 
 
+def _columns(table: pd.DataFrame) -> pa.Schema:
+    kind = pa.float64() if holds_numbers(table["label"]) else pa.string()
+    return COLUMNS.set(COLUMNS.get_field_index("label"), pa.field("label", kind))
+
+
 def write_parquet(
     path: Path, table: pd.DataFrame, blocks: Iterator[np.ndarray], about: str
 ) -> None:
     opening, first = next(blocks), 0
     vector = pa.field("embedding", pa.list_(pa.float32(), opening.shape[1]))
-    schema = COLUMNS.append(vector).with_metadata({"evenband": about})
+    columns = _columns(table)
+    schema = columns.append(vector).with_metadata({"evenband": about})
     texts = ["recording", "subject", "label"]  # a dictionary of floats would only cost time
     with pq.ParquetWriter(path, schema, use_dictionary=texts) as writer:
         for block in chain([opening], blocks):
             rows = table.iloc[first : first + len(block)]
-            known = pa.Table.from_pandas(rows, COLUMNS, preserve_index=False, nthreads=1)
+            known = pa.Table.from_pandas(rows, columns, preserve_index=False, nthreads=1)
             vectors = pa.FixedSizeListArray.from_arrays(block.ravel(), block.shape[1])
             writer.write_table(known.append_column(vector, vectors))
             first += len(block)
@@ -60,7 +67,7 @@ def write_parquet(
 def write_npz(path: Path, table: pd.DataFrame, blocks: Iterator[np.ndarray], about: str) -> None:
     """Text is stored as NumPy strings, empty where unknown, so that loading needs no pickle."""
     arrays: dict[str, Any] = {"about": np.array(about)}
-    for field in COLUMNS:
+    for field in _columns(table):
         column = table[field.name]
         is_text = field.type == pa.string()
         arrays[field.name] = np.array(column.fillna("").tolist()) if is_text else column.to_numpy()

@@ -15,6 +15,7 @@ from evenband.data.filing import class_of, file_recordings
 from evenband.data.flat import without_flat
 from evenband.data.index import MANIFEST, Dataset, is_corpus
 from evenband.data.listing import Listing
+from evenband.data.numbers import value_of
 from evenband.data.opening import announce, cached, resolve
 from evenband.data.task import Task, anchored, read_task_keys
 from evenband.data.windows import Windows
@@ -39,10 +40,12 @@ _MOST_SAID = 4
 def keys_to_keep(corpus: Corpus) -> Task:
     """What a decoder remembers of its task. The rest describes particular files."""
     kept = {*_FIXED, *_UNLESS_FLAGGED, *_UNLESS_GIVEN, "label", "classes", "background"}
+    kept |= {key for key in ("target", "positive") if getattr(corpus.task, key)}
     keys = corpus.task.model_dump(mode="json", include=kept)
     if corpus.task.montage and not Path(corpus.task.montage).is_file():
         keys["montage"] = corpus.task.montage  # numbered channels have taken its names
-    return Task(**keys | {"classes": keys["classes"] or corpus.event_classes or None})
+    events = None if corpus.task.target == "number" else corpus.event_classes
+    return Task(**keys | {"classes": keys["classes"] or events or None})
 
 
 def open_like(spec: InputSpec, data: Any, task_keys: Table) -> Corpus:
@@ -230,6 +233,10 @@ def _labelled(shard: Dataset, fitted: Table) -> Dataset:
     has_column = shard.table is not None and label in shard.table.columns
     if task.label is None and (label == "events" or has_column):
         task = task.updated({"label": label})
+    if task.target is None and task.label == label:
+        # A few people's ages are still numbers. Names in paths may be anything, and are left so.
+        is_known = label is not None or _are_numbers(shard, task)
+        task = task.updated({"target": fitted.get("target")}) if is_known else task
     if task.classes is None and classes and task.uses_events == (label == "events"):
         mapped = task.updated({"classes": classes})
         if task.uses_events:
@@ -238,6 +245,11 @@ def _labelled(shard: Dataset, fitted: Table) -> Dataset:
             labels = file_recordings(shard.index["recording"].tolist(), task, shard.table).fields
             task = mapped if class_of(labels["label"].dropna(), mapped) else task
     return replace(shard, task=task)
+
+
+def _are_numbers(shard: Dataset, task: Task) -> bool:
+    labels = file_recordings(shard.index["recording"].tolist(), task, shard.table).fields["label"]
+    return bool(labels.dropna().map(value_of).notna().all())
 
 
 def _path(data: Any) -> Path | None:

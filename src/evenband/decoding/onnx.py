@@ -66,11 +66,13 @@ class _ForOneCap(nn.Module):
     def __init__(self, module: Encoder | Decoder, montage: Montage) -> None:
         super().__init__()
         self.module, self.montage = module, montage
-        self.output = "probabilities" if isinstance(module, Decoder) else "tokens"
+        self.output = "tokens"
+        if isinstance(module, Decoder):
+            self.output = "prediction" if module.target.is_number else "probabilities"
 
     def forward(self, signal: Tensor) -> Tensor:
         if isinstance(self.module, Decoder):
-            return self.module.logits(signal, self.montage).softmax(-1)
+            return self.module.outputs(signal, self.montage)
         return self.module.encode(signal, self.montage).flatten(1, 2)
 
 

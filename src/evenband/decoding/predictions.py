@@ -1,6 +1,7 @@
 """Tables of predictions, and writing them so that users' text stays text."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,29 @@ _FORMULA = re.compile(r"^(?![-+]?\d+(?:\.\d+)?$)(?=\s*[=+\-@]|[\t\r])")
 def prediction_table(table: pd.DataFrame, logits: np.ndarray, target: Target) -> pd.DataFrame:
     """A row for each row of a windows' `table`."""
     known = table[["recording", "subject", "onset", "label"]].reset_index(drop=True)
-    known["prediction"] = target.names(logits.argmax(1))
+    known["prediction"] = target.answers(logits)
+    if target.is_number:
+        return known
     probabilities = softmax(logits.astype(np.float64), axis=1)
     return known.join(pd.DataFrame(probabilities, columns=target.columns))
+
+
+def by_person(
+    predictions: pd.DataFrame, target: Target, within: Sequence[str] = ()
+) -> pd.DataFrame:
+    """A row for each subject, from the mean of their windows' probabilities or numbers.
+
+    `label` is kept if they have only one. The columns `within` tell apart what is not averaged.
+    """
+    outputs, groups = (
+        target.columns or ["prediction"],
+        predictions.groupby([*within, "subject"], sort=False),
+    )
+    means, people = groups[outputs].mean(), groups.size().to_frame("n_windows")
+    if "label" in predictions:
+        people["label"] = groups["label"].first().where(groups["label"].nunique() == 1)
+    people["prediction"] = target.answers(means.to_numpy())
+    return people.join(means[target.columns]).reset_index()
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

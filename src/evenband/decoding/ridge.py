@@ -1,4 +1,4 @@
-"""The default probe: class-balanced ridge regression onto the classes, solved exactly.
+"""The default probe: ridge regression onto balanced classes or a number, solved exactly.
 
 One Gram matrix serves every strength and every held-out group, which makes choosing the strength
 nearly free. It is that of the windows or that of the features, whichever is smaller.
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from evenband.data.target import holds_numbers
 from evenband.decoding.features import Rows
 from evenband.decoding.temperature import balanced_sample, balanced_weights, fit_temperature
 
@@ -101,8 +102,11 @@ class _Design:
         weights = np.ones(len(rows))
         weights[trains] = balanced_weights(labels[trains])
         self.root_weights = np.sqrt(weights).astype(np.float32)
-        n_classes = labels.max() + 1
-        self.targets = (np.eye(n_classes)[labels] - 1 / n_classes) * self.root_weights[:, None]
+        if holds_numbers(labels):
+            self.targets = labels[:, None]
+        else:
+            n_classes = labels.max() + 1
+            self.targets = (np.eye(n_classes)[labels] - 1 / n_classes) * self.root_weights[:, None]
         self.centre, self.gain = np.empty((2, self.width), np.float32)
         for columns in _slices(self.width, len(rows)):
             values = features[rows[trains], columns].astype(np.float32, copy=False)

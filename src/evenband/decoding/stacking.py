@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from evenband.data.target import holds_numbers
 from evenband.decoding.temperature import balanced_weights, smoothed_targets
 
 _PENALTY = 0.1  # on the squared weights, which draws them towards the mean of the useful models
@@ -12,23 +13,30 @@ _SMALLEST_SHARE = 0.03  # a model with less is not worth running
 
 def shares_of(weights: np.ndarray, logits: np.ndarray) -> np.ndarray:
     """How much of the sum's spread each model supplies. A near guess has flat logits, so little."""
-    spreads = weights * (logits.std(2).mean(1) + 1e-12)
+    sizes = logits.std(2) if logits.shape[2] > 1 else np.abs(logits[..., 0])
+    spreads = weights * (sizes.mean(1) + 1e-12)
     return spreads / spreads.sum()
 
 
 def stack(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
     """A weight of 0 or more for each model, and the class-balanced log loss under them.
 
-    `logits` is `(n_models, n_windows, n_classes)`, calibrated and of held-out windows.
+    `logits` is `(n_models, n_windows, n_classes)`, calibrated and of held-out windows. For a
+    number there is one column, and the loss is the mean squared error.
     """
-    targets = smoothed_targets(labels, logits.shape[2])
+    is_number = holds_numbers(labels)
+    targets = labels[:, None] if is_number else smoothed_targets(labels, logits.shape[2])
     counts = (balanced_weights(labels) / len(labels))[:, None]
     logits = logits.astype(np.float64)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        log_probabilities = log_softmax(np.tensordot(weights, logits, 1), axis=1)
-        slope = np.tensordot(logits, counts * (np.exp(log_probabilities) - targets), 2)
-        value = -(counts * targets * log_probabilities).sum()
+        summed = np.tensordot(weights, logits, 1)
+        if is_number:
+            losses, errors = (summed - targets) ** 2, 2 * (summed - targets)
+        else:
+            log_probabilities = log_softmax(summed, axis=1)
+            losses, errors = -targets * log_probabilities, np.exp(log_probabilities) - targets
+        value, slope = (counts * losses).sum(), np.tensordot(logits, counts * errors, 2)
         return value + _PENALTY * weights @ weights, slope + 2 * _PENALTY * weights
 
     weights = np.full(len(logits), 1 / len(logits))

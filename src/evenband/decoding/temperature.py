@@ -1,10 +1,15 @@
-"""Turning class scores into probabilities that held-out people bear out."""
+"""Turning class scores into probabilities that held-out people bear out.
+
+Each function also takes standardised numbers as `labels`, with one column of scores.
+"""
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import ndtri, stdtr
 
 from evenband.data.clusters import class_sums
+from evenband.data.target import holds_numbers
+from evenband.decoding.shrinkage import fit_slope, slope_over_clusters
 
 _TELLING_VALUES = 2**17
 _LUCKY_Z = 2.5  # held-out folds that share training data, and a choice among settings, reach this
@@ -14,6 +19,8 @@ _LEAST_TRUST = 0.05  # not 0, so that the likeliest class stays the same
 
 def balanced_weights(labels: np.ndarray) -> np.ndarray:
     """A weight for each window, of mean 1, under which every class present counts equally."""
+    if holds_numbers(labels):
+        return np.ones(len(labels))
     counts = np.bincount(labels)
     return len(labels) / (np.count_nonzero(counts) * counts[labels])
 
@@ -49,6 +56,8 @@ def fit_temperature(
 
     `counts` is the number of independent examples of each class, if that is not every window.
     """
+    if holds_numbers(labels):
+        return fit_slope(scores[:, 0], labels)
     rows = telling_rows(labels, scores.shape[1])
     scores, labels = scores[rows], labels[rows]
     n_windows, n_classes = scores.shape
@@ -66,18 +75,25 @@ def fit_temperature(
 
 
 def trust(logits: np.ndarray, labels: np.ndarray, clusters: np.ndarray) -> float:
-    """A factor of at most 1 on held-out `logits`, for how few independent `clusters` bear them out.
+    """A factor on held-out `logits`, for how few independent `clusters` bear them out.
 
     A temperature counts windows, and so believes what a few people show by luck.
     """
+    if holds_numbers(labels):
+        slope, t = slope_over_clusters(logits[:, 0].astype(np.float64), labels, clusters)
+        return max(slope * _beyond_luck(t, len(set(clusters))), _LEAST_TRUST)
     weights, sizes = balanced_weights(labels) / len(labels), class_sums(clusters, labels)
     evidence = logits - weights @ logits
     evidence = (evidence - evidence.mean(1, keepdims=True))[np.arange(len(labels)), labels]
     lead, n_clusters = weights @ evidence, np.count_nonzero(sizes.sum(1))
     residuals = np.bincount(clusters, weights * (evidence - lead))
     error = np.sqrt((residuals**2).sum() * n_clusters / max(n_clusters - 1, 1)) + 1e-12
-    z = -ndtri(stdtr(max(n_clusters - 2, _LEAST_FREEDOM), -lead / error))
-    factor = 1 - (_LUCKY_Z / max(z, _LUCKY_Z)) ** 4
+    factor = _beyond_luck(lead / error, int(n_clusters))
     if (sizes > 0).sum(1).max() == 1:
         factor *= min(1, fit_temperature(logits, labels, (sizes > 0).sum(0))[0])
     return max(float(factor), _LEAST_TRUST)
+
+
+def _beyond_luck(t: float, n_clusters: int) -> float:
+    z = -ndtri(stdtr(max(n_clusters - 2, _LEAST_FREEDOM), -t))
+    return float(1 - (_LUCKY_Z / max(z, _LUCKY_Z)) ** 4)

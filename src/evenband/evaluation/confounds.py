@@ -1,7 +1,8 @@
-"""Facts other than the brain's signal that give the class away."""
+"""Facts other than the brain's signal that give the class or the number away."""
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from evenband.text import listed
 # How far from chance to a perfect score a fact must get, and with at most which p-value.
 _ALARMS = ((0.15, 0.005), (0.5, 0.025), (0.9, 1.0))
 _N_FOLDS = 10
+_N_STEPS = 3  # of a number against a fact that is a number too
 _MOST_WINDOWS = 20_000
 _FEWEST_TO_BE_A_NUMBER = 9  # distinct values
 _NARROWEST_SHARE = 0.1  # of the windows may lack part of the shared band
@@ -60,7 +62,7 @@ def shared_by_classes(windows: Windows) -> Shared:
 def find_confounds(corpus: Corpus, windows: Windows) -> list[Confound]:
     """The strongest first."""
     found = (_confound(name, values, windows) for name, values in _facts(corpus, windows))
-    return sorted(filter(None, found), key=lambda confound: -confound.balanced_accuracy)
+    return sorted(filter(None, found), key=lambda each: -(each.r2 or each.balanced_accuracy or 0))
 
 
 def _facts(corpus: Corpus, windows: Windows) -> Iterator[tuple[str, pd.Series]]:
@@ -117,7 +119,7 @@ def _numbers(values: pd.Series) -> pd.Series:
 
 def _confound(name: str, values: pd.Series, windows: Windows) -> Confound | None:
     """A small decision tree on the fact alone, scored on people or recordings that it never saw."""
-    from sklearn.tree import DecisionTreeClassifier
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
     if values.nunique(dropna=False) < 2:
         return None
@@ -130,23 +132,31 @@ def _confound(name: str, values: pd.Series, windows: Windows) -> Confound | None
     codes = numbers if is_number else pd.factorize(values.astype(str).str.casefold(), sort=True)[0]
     X, clusters = np.asarray(codes, float)[:, None], clusters_of(table)[1]
     in_order_of_class = pd.Series(labels).groupby(clusters).mean().argsort(kind="stable").argsort()
-    folds, guesses = in_order_of_class.to_numpy()[clusters] % _N_FOLDS, np.empty(len(table), int)
+    folds, guesses = in_order_of_class.to_numpy()[clusters] % _N_FOLDS, np.empty_like(labels)
+    balanced = partial(DecisionTreeClassifier, class_weight="balanced")
+    tree = (balanced if n_classes else DecisionTreeRegressor)(
+        max_leaf_nodes=(n_classes or _N_STEPS) + 1 if is_number else None, random_state=0
+    )
     for fold in np.unique(folds):
-        tree = DecisionTreeClassifier(
-            class_weight="balanced",
-            max_leaf_nodes=n_classes + 1 if is_number else None,
-            random_state=0,
-        )
         tested = folds == fold
         guesses[tested] = tree.fit(X[~tested], labels[~tested]).predict(X[tested])
-    score = float(pd.Series(guesses == labels).groupby(labels).mean().mean())
-    gain = (score - 1 / n_classes) / (1 - 1 / n_classes)
+    if n_classes:
+        score = float(pd.Series(guesses == labels).groupby(labels).mean().mean())
+        gain = (score - 1 / n_classes) / (1 - 1 / n_classes)
+    else:
+        score = gain = float(1 - np.mean((guesses - labels) ** 2) / (labels.var() or np.inf))
     if gain < _ALARMS[0][0]:
         return None
     predictions = table.assign(prediction=windows.target.names(guesses), fold=folds)
     p = p_value(predictions, windows.target, shares_training=False)
     if not any(gain >= least and p <= most for least, most in _ALARMS):
         return None
+    if not n_classes:
+        halves = np.where(labels > (np.median(labels) + labels.mean()) / 2, "high", "low")
+        table = table.assign(label=np.char.add(halves, " numbers"))
+        usual = _by_class(values, numbers if is_number else None, table, name)
+        description = f"The {name} alone reaches an R² of {score:.2f} ({usual})."
+        return Confound(name=name, r2=score, p_value=p, description=description)
     description = (
         f"The {name} alone reaches a balanced accuracy of {score:.2f}, where chance is "
         f"{1 / n_classes:.2f} ({_by_class(values, numbers if is_number else None, table, name)})."

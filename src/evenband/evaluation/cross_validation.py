@@ -1,6 +1,7 @@
 """Fitting a learner in each fold, and predicting that fold's test windows."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,14 +54,20 @@ def fit_fold(learner: Learner, store: FeatureStore, fold: Fold, seed: int) -> Fi
     table = store.windows.table
     rows = np.union1d(fold.rows(table, "train"), fold.rows(table, "validation"))
     train, features = store.for_training(rows, seed, learner.takes_any_reference)
-    fitted = learner.fit(train, InnerSplits.of(train.table, fold), features)
+    splits, scale = InnerSplits.of(train.table, fold), None
+    if train.target.is_number and not learner.takes_raw_numbers:
+        numbers = train.labels
+        scale = float(numbers[splits.train].mean()), float(numbers[splits.train].std()) or 1.0
+        train = replace(train, table=train.table.assign(label=(numbers - scale[0]) / scale[1]))
+    fitted = learner.fit(train, splits, features)
     if fitted.splits:
         known = np.isfinite(fitted.held_out).all(1)
         held = train[fitted.splits.order[known]]
         factor = trust(fitted.held_out[known], held.labels, clusters_of(held.table)[1])
         decoder = fitted.decoder
         heads = [head.scaled(factor) for head in decoder.heads]
-        return fitted._replace(decoder=Decoder(decoder.embedder, heads, decoder.wiring).eval())
+        wiring = decoder.wiring.model_copy(update={"scale": scale})
+        return fitted._replace(decoder=Decoder(decoder.embedder, heads, wiring).eval())
     return fitted
 
 

@@ -12,13 +12,12 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from evenband.data.clusters import blocks_of, class_sums, clusters_of
-from evenband.data.target import Target
+from evenband.data.target import Target, holds_numbers
+from evenband.evaluation import regression
 from evenband.results.record import Interval
 
 _WINDOW = ["recording", "onset", "label"]
 _PRIOR_VARIANCE = 0.25  # of one more cluster in each class, so that a few alike ones prove little
-_FEWEST_TO_PERMUTE = 6  # five people allow only 32 permutations
-_MOST_PERMUTATIONS, _FEWEST_PERMUTATIONS, _PERMUTED_VALUES = 1999, 199, 2**23
 
 
 class _Estimate(NamedTuple):
@@ -28,42 +27,54 @@ class _Estimate(NamedTuple):
 
 
 def mean_hits(predictions: pd.DataFrame) -> pd.DataFrame:
-    """A row for each test window, with `hit`: the share of seeds and repeats that got it right."""
-    rows = predictions.assign(hit=predictions["prediction"] == predictions["label"])
+    """A row for each test window, with `hit`: the share of seeds and repeats that got it right.
+
+    For a number, `hit` is their mean absolute error.
+    """
+    truth, guesses = predictions["label"], predictions["prediction"]
+    rows = predictions.assign(
+        hit=abs(guesses - truth) if holds_numbers(truth) else guesses == truth
+    )
     by_window = rows.groupby(_WINDOW, sort=False, as_index=False)
     return by_window.agg(subject=("subject", "first"), hit=("hit", "mean"))
 
 
 def interval(predictions: pd.DataFrame) -> tuple[Interval, str]:
-    """The 95% interval of balanced accuracy, and the unit that it takes as the sample."""
+    """The 95% interval of balanced accuracy or `r2`, and the unit that it takes as the sample."""
+    if holds_numbers(predictions["label"]):
+        return regression.intervals(predictions)["r2"], clusters_of(predictions)[0]
     hits = mean_hits(predictions)
     mean, margin, unit = _estimate(hits)
     scores = np.linspace(0, 1, 2001)
-    widened = margin * _widening(scores, predictions)
+    widened = margin * widening(scores, predictions)
     compatible = np.append(scores[np.abs(scores - mean) <= widened], mean)
     return (float(compatible.min()), float(compatible.max())), unit
 
 
 def paired_difference(first: pd.DataFrame, second: pd.DataFrame) -> tuple[float, Interval]:
-    """How much higher the first model's balanced accuracy is, on the same test windows."""
+    """How much higher the first model's balanced accuracy or `r2` is, on the same test windows."""
+    if holds_numbers(first["label"]):
+        return regression.paired_difference(first, second)
     ours, theirs = mean_hits(first), mean_hits(second)
     difference, margin, _ = _estimate(ours.assign(hit=ours["hit"] - theirs["hit"]))
     lowest = min(mean - own for mean, own, _ in map(_estimate, (ours, theirs)))
-    margin *= float(_widening(np.array(lowest), first))
+    margin *= float(widening(np.array(lowest), first))
     return difference, (max(difference - margin, -1.0), min(difference + margin, 1.0))
 
 
 def p_value(predictions: pd.DataFrame, target: Target, shares_training: bool = True) -> float:
     """How often guessing would do as well, by permuting whole people or blocks."""
+    if target.is_number:
+        return regression.p_value(predictions, shares_training)
     labels, guesses = target.codes(predictions["label"]), target.codes(predictions["prediction"])
     clusters = clusters_of(predictions)[1]
     is_mixed = (class_sums(clusters, labels) > 0).sum(1).max() > 1
-    if is_mixed and clusters.max() + 1 < _FEWEST_TO_PERMUTE:
+    if is_mixed and clusters.max() + 1 < regression.FEWEST_TO_PERMUTE:
         strata, clusters, is_mixed = clusters, blocks_of(predictions), False
     else:
         strata = np.zeros(len(labels), int)
     n_clusters, n_classes = clusters.max() + 1, len(target.classes)
-    n_draws = np.clip(_PERMUTED_VALUES // n_clusters, _FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS)
+    n_draws = regression.n_permutations(n_clusters)
     random, shape = np.random.default_rng(0), (n_draws, n_clusters)
     counts = np.zeros((n_clusters, n_classes))
     if is_mixed:
@@ -86,11 +97,11 @@ def p_value(predictions: pd.DataFrame, target: Target, shares_training: bool = T
         sizes = class_sums(rows, draws.ravel(), np.tile(counts.sum(1), n_draws + 1))
         leads = (hits / sizes).mean(1)
         leads -= leads[1:].mean()
-    observed = leads[0] / (_widening(np.array(0.0), predictions) if shares_training else 1)
+    observed = leads[0] / (widening(np.array(0.0), predictions) if shares_training else 1)
     return float((1 + (leads[1:] >= observed - 1e-9).sum()) / (n_draws + 1))
 
 
-def _widening(scores: np.ndarray, predictions: pd.DataFrame) -> np.ndarray:
+def widening(scores: np.ndarray, predictions: pd.DataFrame) -> np.ndarray:
     """The factor on a standard error, for folds that share training data, at these true scores."""
     level = 1 / predictions["label"].nunique()
     unlearned = 1 - np.clip((scores - level) / (1 - level), 0, 1)

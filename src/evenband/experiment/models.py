@@ -61,6 +61,11 @@ class Model(ABC):
     def learner(self, context: Context) -> Learner:
         assert context.corpus is not None
         learner = self._learner(context)
+        if context.corpus.task.target == "number" and learner.needs_classes:
+            raise EvenbandError(
+                f"{self.name} tells classes apart, and the label is a number. Give another model, "
+                'or set target = "classes".'
+            )
         return Centred(learner, unit_of(context.corpus.task)) if self.is_centred else learner
 
     def twin(self) -> "Model | None":
@@ -134,7 +139,7 @@ class Auto(Model):
         }
         job = replace(job, mode="probe", config=job.config.model_copy(update=plain))
         inner = replace(context, job=job)
-        learners = {each.name: _trainable_on(corpus, each).learner(inner) for each in self.members}
+        learners = {each.name: _trainable_on(corpus, each)._learner(inner) for each in self.members}
         suited = {
             name: each
             for name, each in learners.items()

@@ -8,7 +8,7 @@ from itertools import combinations
 import pandas as pd
 
 from evenband.data.corpus import Corpus
-from evenband.data.cutting import labelled_windows
+from evenband.data.cutting import labelled_windows, positive_class
 from evenband.data.flat import without_flat
 from evenband.data.provenance import overlap
 from evenband.data.splits import SUBSETS, Fold, final_fold, make_folds, unit_of
@@ -24,7 +24,7 @@ from evenband.dsp.bands import Band
 from evenband.errors import EvenbandError
 from evenband.evaluation.confounds import find_confounds, shared_by_classes
 from evenband.evaluation.cross_validation import PARQUET, Predictions, cross_validate, fit_fold
-from evenband.evaluation.scoring import chance, score
+from evenband.evaluation.scoring import as_headlined, chance, score
 from evenband.evaluation.uncertainty import paired_difference
 from evenband.experiment.anonymity import Pseudonyms, anonymous, recordings_only, without_folders
 from evenband.experiment.job import Job
@@ -44,6 +44,8 @@ _OF_A_DECODERS_SCORE = {
     "model",
     "mode",
     "balanced_accuracy",
+    "r2",
+    "mae",
     "ci",
     "ci_over",
     "n_windows",
@@ -94,7 +96,8 @@ class Study:
         task, general = self.corpus.task, ("bandpower", "spectrum", "riemann")
         is_long = task.window > LONGEST_TRIAL_SECONDS
         if has_trials(self.corpus):
-            return *general, "xdawn", "waveform", "cca"
+            is_number = self.windows.target.is_number
+            return *general, *(("waveform",) if is_number else ("xdawn", "waveform", "cca"))
         is_sparse = len(self.windows.ch_names) < _FEWEST_FOR_COVARIANCES
         return *general, "trees" if is_long or is_sparse else "lagged"
 
@@ -175,8 +178,16 @@ class Study:
         )
 
     def chance(self) -> Scores:
-        table = self.windows.table
-        return chance(table["label"].iloc[self._tested.rows(table, "test")], self.windows.target)
+        table, target, tested = self.windows.table, self.windows.target, []
+        for number, fold in enumerate(self.folds):
+            mean = table["label"][fold.rows(table, "train")].mean() if target.is_number else None
+            repeat = number // (len(self.folds) // self.repeats)
+            tested.append(
+                table.iloc[fold.rows(table, "test")].assign(
+                    prediction=mean, fold=number, repeat=repeat
+                )
+            )
+        return chance(pd.concat(tested), target)
 
     def write(self, models: Sequence[Model], output: OutputFolder, seeds: range) -> Results:
         rows, tables, has_validation = [], {}, False
@@ -186,8 +197,9 @@ class Study:
             tables[model.name] = pd.concat(run.table for run in runs).assign(overlap=row.overlap)
             has_validation |= runs[0].notes.has_validation
         comparisons = []
-        for first, second in combinations(sorted(rows, key=lambda row: -row.balanced_accuracy), 2):
-            gain, ci = paired_difference(tables[first.model], tables[second.model])
+        headlined = {name: as_headlined(table) for name, table in tables.items()}
+        for first, second in combinations(sorted(rows, key=lambda row: -row.headline.score), 2):
+            gain, ci = paired_difference(headlined[first.model], headlined[second.model])
             comparisons.append(
                 Comparison(model=first.model, against=second.model, difference=gain, ci=ci)
             )
@@ -203,6 +215,7 @@ class Study:
             restrictions=self.restrictions,
             repeats=self.repeats,
             classes=self.windows.classes,
+            positive=self.windows.target.positive,
             unit=self.folds[0].unit,
             folds=[self._groups(fold, has_validation) for fold in self.folds],
             seeds=list(seeds),
@@ -239,4 +252,5 @@ def _scorable(corpus: Corpus) -> Windows:
     if n_rejected := sum(windows.tally["rejected"].values()):
         say(f"Left out {counted(n_rejected, 'window')} over the `reject` limit.")
     present = set(windows.table["label"])
-    return replace(windows, classes=[name for name in windows.classes if name in present])
+    classes = [name for name in windows.classes if name in present]
+    return replace(windows, classes=classes, positive=positive_class(corpus.task, classes))

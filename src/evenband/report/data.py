@@ -81,9 +81,10 @@ def _summary(datasets: Sequence[Dataset]) -> list[str]:
         f"{duration(3600 * total('hours'))} on {counted(len(channels), 'channel')}."
     ]
     if len(datasets) == 1 and (classes := _kept(datasets[0])):
+        kinds = f" in {len(classes)} classes" if len(classes) > 1 else ""
         sentences.append(
             f"They give {counted(sum(classes.values()), 'window')} of "
-            f"{datasets[0]['windows']['seconds']:g} s in {len(classes)} classes."
+            f"{datasets[0]['windows']['seconds']:g} s{kinds}."
         )
     if n_skipped := sum(len(dataset["skipped"]) for dataset in datasets):
         sentences.append(f"Skipped {counted(n_skipped, 'file')}, for reasons given below.")
@@ -106,7 +107,7 @@ def _facts(dataset: Dataset) -> list[list[str]]:
         "Channels": listed(dataset["channels"], 130) + montages,
         "Recorded at": in_hertz(dataset["native_sfreqs"]),
         "Usable up to": in_hertz(dataset["bandwidths"]),
-        "Windows by class": _counts(_kept(dataset)),
+        "Windows by class" if len(_kept(dataset)) > 1 else "Windows": _counts(_kept(dataset)),
         "Events": _counts(dataset["events"]),
         "Subject unknown": counted(nameless, "recording") if nameless else "",
     }

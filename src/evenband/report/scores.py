@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from evenband.data.names import natural_key
 from evenband.evaluation.metrics import METRICS
-from evenband.report import verdict
+from evenband.report import numbers, people, verdict
 from evenband.report.page import (
     COLOURS,
     INK,
@@ -50,10 +51,24 @@ def sections(content: Results, is_decoder: bool = False) -> list[Section]:
     models = verdict.ranked(content)
     blocks: list[Block] = [
         Paragraph(_method(content, is_decoder)),
-        _scores(models, 1 / len(content.classes)),
-        _metrics(content, models),
-        *_per_person(models),
+        _scores(content, models),
     ]
+    if content.is_number:
+        blocks += [
+            numbers.table(content, models, content.is_by_person),
+            numbers.predicted_against_true(content, models),
+        ]
+    else:
+        blocks += (
+            people.blocks(content, models) if content.is_by_person else [_metrics(content, models)]
+        )
+    if content.is_by_person:
+        table = (
+            numbers.table(content, models, False)
+            if content.is_number
+            else _metrics(content, models)
+        )
+        blocks.append(Subsection("The scores of single windows", [table], folded=True))
     if remarks := [f"{r.model}: {text}" for r in models for text in r.remarks]:
         blocks.append(
             Subsection("Remarks", [Bullets(remarks)], folded=len(remarks) > _MOST_OPEN_ROWS)
@@ -64,8 +79,11 @@ def sections(content: Results, is_decoder: bool = False) -> list[Section]:
     return [
         Section("", [], [verdict.of_decoder(content)] if is_decoder else []),
         Section("Scores", blocks, verdict.sentences(content), warnings),
-        Section("Confusions", _confusions(models, content.classes)),
-        _per_group(models, 1 / len(content.classes)),
+        *(
+            []
+            if content.is_number
+            else [Section("Confusions", _confusions(content, models)), _per_group(content, models)]
+        ),
     ]
 
 
@@ -77,10 +95,19 @@ def _method(content: Results, is_decoder: bool) -> str:
     unit, folds, seeds = content.unit, content.folds, content.seeds
     n_folds, repeats = len(folds) // content.repeats, content.repeats
     how = f"{n_folds} folds" if n_folds > 1 else "one split"
-    said = (
-        f"Every score is from {unit}s that the classifier was not fitted on, in {how} by {unit}. "
-        "Balanced accuracy is the mean over classes of the share of windows that were recognised."
-    )
+    said = f"Every score is from {unit}s that the model was not fitted on, in {how} by {unit}. "
+    if content.is_number:
+        said += (
+            f"“{content.label}” is predicted as a number. R² is the share of its variance that is "
+            "explained: 1 is perfect, and 0 or less is no better than the mean."
+        )
+    else:
+        each = "people who" if content.is_by_person else "windows that"
+        said += (
+            f"Balanced accuracy is the mean over classes of the share of {each} were recognised."
+        )
+    if content.is_by_person:
+        said += " Each person has one label, so models are ranked and compared person by person."
     runs = [
         f"{n} {what}"
         for n, what in ((len(seeds), "seeds"), (repeats, "draws of the folds"))
@@ -93,34 +120,39 @@ def _method(content: Results, is_decoder: bool) -> str:
     return said
 
 
-def _name_rows(axes: "Axes", models: Sequence[Row], level: float) -> None:
+def _name_rows(axes: "Axes", content: Results, models: Sequence[Row]) -> None:
+    level, guess = content.level, "the mean" if content.is_number else "chance"
     axes.set_yticks(range(len(models)), [label(marked(result)) for result in models])
-    axes.set(ylim=(len(models) - 0.5, -0.6), xlabel="Balanced accuracy")
+    axes.set(ylim=(len(models) - 0.5, -0.6))
     axes.tick_params("y", length=0)
     axes.grid(False, axis="y")
     axes.spines["left"].set_visible(False)
     axes.axvline(level, color=MUTED, lw=1, ls=(0, (3, 3)))
-    axes.text(level, -0.65, "chance", color=MUTED, ha="center", va="bottom")
+    axes.text(level, -0.65, guess, color=MUTED, ha="center", va="bottom")
 
 
 def _role(result: Row) -> tuple[str, str]:
     return _ROLES.get(result.role, _ROLES["encoder"])
 
 
-def _scores(models: Sequence[Row], level: float) -> Block:
+def _scores(content: Results, models: Sequence[Row]) -> Block:
     def draw(figure: "Figure") -> None:
         axes, dots = figure.subplots(), {}
         for row, result in enumerate(models):
-            (role, colour), score = _role(result), result.balanced_accuracy
-            axes.plot(result.ci, [row, row], color=colour, lw=5, alpha=0.35, solid_capstyle="butt")
+            (role, colour), score, ci = _role(result), result.headline.score, result.headline.ci
+            axes.plot(ci, [row, row], color=colour, lw=5, alpha=0.35, solid_capstyle="butt")
             (dots[role],) = axes.plot(score, row, "o", color=colour, ms=7.5)
-            text = f"{number(score)}   ({span(result.ci, 2)})"
+            text = f"{number(score)}   ({span(ci, 2)})"
             axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center")
-        _name_rows(axes, models, level)
+        _name_rows(axes, content, models)
+        axes.set_xlabel(content.measure.capitalize() + " per person" * content.is_by_person)
+        axes.set_xlim(left=max(axes.get_xlim()[0], min(-1, models[-1].headline.score - 0.1)))
         figure.legend(list(dots.values()), list(dots), loc="outside upper right", ncols=len(dots))
 
     caption = f"Bars are 95% intervals over {models[0].ci_over}s."
-    return plot(draw, caption, 1.15 + 0.31 * len(models))
+    shown = [(result.model, result.headline.score, *result.headline.ci) for result in models]
+    table = pd.DataFrame(shown, columns=["model", "score", "ci_low", "ci_high"])
+    return plot(draw, caption, 1.15 + 0.31 * len(models), name="scores", numbers=table)
 
 
 def _metrics(content: Results, models: Sequence[Row]) -> Table:
@@ -144,7 +176,7 @@ def _metrics(content: Results, models: Sequence[Row]) -> Table:
     ]
     classes = content.classes
     ranking = (
-        f"take “{classes[1]}” as the positive class"
+        f"take “{content.positive}” as the positive class"
         if len(classes) == 2
         else "are means over classes"
     )
@@ -152,22 +184,6 @@ def _metrics(content: Results, models: Sequence[Row]) -> Table:
     return Table(
         ["Model", *(metric.title for metric in METRICS.values()), "p"], rows, caption + _P_VALUE
     )
-
-
-def _per_person(models: Sequence[Row]) -> list[Block]:
-    shown = ("balanced_accuracy", "accuracy", "kappa", "auroc")
-    rows = [
-        [marked(result), *(number(people.metric(metric)) for metric in shown), span(people.ci)]
-        for result in models
-        if (people := result.per_person)
-    ]
-    header = [
-        "Model",
-        *(METRICS[metric].title for metric in shown),
-        "Balanced accuracy, 95% interval",
-    ]
-    caption = "Each person has one class, so their windows' probabilities are averaged into one."
-    return [Subsection("One prediction a person", [Table(header, rows, caption)])] if rows else []
 
 
 def _differences(content: Results) -> list[Block]:
@@ -181,8 +197,9 @@ def _differences(content: Results) -> list[Block]:
         for pair in content.comparisons
     ]
     caption = (
-        "Balanced accuracy on the same test windows; bold where the interval excludes zero. "
-        "The intervals are not corrected for the number of pairs."
+        f"{content.measure.capitalize()} on the same "
+        f"{'people' if content.is_by_person else 'test windows'}; bold where the interval "
+        "excludes zero. The intervals are not corrected for the number of pairs."
     )
     table = Table(["Model", "Against", "Difference", "95% interval"], rows, caption)
     return [Subsection("Paired differences", [table], folded=True)] if rows else []
@@ -190,13 +207,17 @@ def _differences(content: Results) -> list[Block]:
 
 def _seeds(content: Results, models: Sequence[Row]) -> list[Block]:
     rows = [
-        [marked(result), *map(number, result.per_seed["balanced_accuracy"])]
+        [marked(result), *map(number, seeds["r2" if content.is_number else "balanced_accuracy"])]
         for result in models
-        if result.per_seed
+        if (seeds := result.headline.per_seed)
     ]
     draws = [f", draw {n + 1}" for n in range(content.repeats)] if content.repeats > 1 else [""]
     table = Table(["Model", *(f"Seed {seed}{n}" for seed in content.seeds for n in draws)], rows)
-    return [Subsection("Balanced accuracy by seed", [table], folded=True)] if rows else []
+    return (
+        [Subsection(f"{content.measure.capitalize()} by seed", [table], folded=True)]
+        if rows
+        else []
+    )
 
 
 def _folds(content: Results, models: Sequence[Row]) -> list[Block]:
@@ -234,26 +255,33 @@ def _choice(chosen: Chosen) -> str:
     return "; ".join(said)
 
 
-def _confusions(models: Sequence[Row], classes: Sequence[str]) -> list[Block]:
+def _confusions(content: Results, models: Sequence[Row]) -> list[Block]:
+    classes = content.classes
     numbered = len(classes) > _MOST_NAMED_CLASSES
     columns = [str(n) if numbered else label(name, 14) for n, name in enumerate(classes, 1)]
     rows = [f"{n}. {name}" if numbered else name for n, name in enumerate(classes, 1)]
     tables: list[Block] = []
     for result in models:
-        counts = np.array(result.confusion)
+        counts = verdict.counts_of(result.headline)
         shares = counts / counts.sum(1, keepdims=True).clip(1)
-        cells = [[Cell(f"{100 * share:.0f}", shade=share) for share in row] for row in shares]
+        shown = counts.round(1) if content.is_by_person else (100 * shares).round()
+        cells = [
+            [Cell(f"{n:g}", shade=share) for n, share in zip(*row, strict=True)]
+            for row in zip(shown, shares, strict=True)
+        ]
         body: list[list[str | Cell]] = [[name, *row] for name, row in zip(rows, cells, strict=True)]
         folded = numbered and bool(tables)
         tables.append(Subsection(label(marked(result)), [Table(["", *columns], body)], folded))
     explanation = Paragraph(
-        "Each row is a true class, and shows the percentage of its windows that went to each "
+        "Each row is a true class, and shows how many of its people went to each predicted class."
+        if content.is_by_person
+        else "Each row is a true class, and shows the percentage of its windows that went to each "
         "predicted class. The diagonal is that class's recall."
     )
     return [explanation, Subsection("", tables, side_by_side=not numbered)]
 
 
-def _per_group(models: Sequence[Row], level: float) -> Section:
+def _per_group(content: Results, models: Sequence[Row]) -> Section:
     unit = "recording" if models[0].per_recording else "subject"
     names = sorted(getattr(models[0], f"per_{unit}"), key=natural_key)
     scores = np.array(
@@ -272,14 +300,25 @@ def _per_group(models: Sequence[Row], level: float) -> Section:
                 half = 0.42 * counts / counts.max()
                 axes.stairs(row + half, edges, baseline=row - half, fill=True, color=colour)
             axes.plot([np.median(values)] * 2, [row - 0.32, row + 0.32], color=INK, lw=1.3)
-        _name_rows(axes, models, level)
-        axes.set(xlim=(-0.02, 1.02), xlabel=f"Mean recall over the {unit}'s classes")
+        _name_rows(axes, content, models)
+        of_person = "Share of the person's windows that were right"
+        name = of_person if content.is_by_person else f"Mean recall over the {unit}'s classes"
+        axes.set(xlim=(-0.02, 1.02), xlabel=name)
 
     each = f"A dot is one {unit}" if len(names) <= _MOST_DOTS else f"Width counts {unit}s"
     rows = [[name, *map(number, column)] for name, column in zip(names, scores.T, strict=True)]
+    values = pd.DataFrame(
+        scores.T, pd.Index(names, name=unit), [r.model for r in models]
+    ).reset_index(allow_duplicates=True)
     table = Table([unit.capitalize(), *map(marked, models)], rows)
     blocks: list[Block] = [
-        plot(draw, f"{each}, and the black line is the median.", 0.9 + 0.36 * len(models)),
+        plot(
+            draw,
+            f"{each}, and the black line is the median.",
+            0.9 + 0.36 * len(models),
+            name=f"by-{unit}",
+            numbers=values,
+        ),
         Subsection(f"The score of each {unit}", [table], folded=True),
     ]
     return Section(f"By {unit}", blocks)

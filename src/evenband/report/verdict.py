@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+
 from evenband.report.page import number, span
-from evenband.results.scores import OVERLAP_MEANINGS, Confound, Overlap, Results, Row
+from evenband.results.scores import OVERLAP_MEANINGS, Confound, Overlap, Results, Row, Scores
 from evenband.text import counted, listed
 
 MARKS: dict[Overlap, str] = {True: "†", "unknown": "‡"}
@@ -14,7 +16,7 @@ _MOST_TWINS = 4
 def ranked(content: Results) -> list[Row]:
     """The models, best first, without chance."""
     models = [result for result in content.results if result.role != "chance"]
-    return sorted(models, key=lambda result: -result.balanced_accuracy)
+    return sorted(models, key=lambda result: -result.headline.score)
 
 
 def mark(overlap: Overlap) -> str:
@@ -23,6 +25,49 @@ def mark(overlap: Overlap) -> str:
 
 def marked(result: Row) -> str:
     return result.model + mark(result.overlap)
+
+
+def with_interval(scores: Scores, metric: str, decimals: int = 3, between: str = " ") -> str:
+    interval = (scores.intervals or {}).get(metric)
+    ends = f"{between}({span(interval, decimals)})" if interval else ""
+    return number(scores.metric(metric), decimals) + ends
+
+
+def counts_of(scores: Scores) -> np.ndarray:
+    """The confusion table of one run; of several, their mean."""
+    counts = np.array(scores.confusion, float)
+    return counts * scores.n_windows / counts.sum()
+
+
+def a_score(content: Results, result: Row) -> str:
+    """As in `a balanced accuracy of 0.812 per person`."""
+    each = " per person" * content.is_by_person
+    article = "an" if content.is_number else "a"
+    return f"{article} {content.measure} of {number(result.headline.score)}{each}"
+
+
+def in_practice(content: Results, result: Row) -> list[str]:
+    """How many people were right, or how far off the numbers are."""
+    scores = result.headline
+    if content.is_number:
+        guess = next(each for each in content.results if each.role == "chance").headline
+        return [
+            f"Its mean absolute error is {with_interval(scores, 'mae', 2)}, against "
+            f"{number(guess.metric('mae'), 2)} for predicting the training mean, and its "
+            f"correlation with the truth is {with_interval(scores, 'correlation', 2)}."
+        ]
+    if not content.is_by_person:
+        return []
+    said = (
+        f"It is right for {np.trace(counts_of(scores)).round(1):g} of {scores.n_windows:,} people"
+    )
+    if content.positive:
+        said += (
+            f": with “{content.positive}” as the positive class, sensitivity is "
+            f"{with_interval(scores, 'sensitivity', 2)} and specificity "
+            f"{with_interval(scores, 'specificity', 2)}"
+        )
+    return [f"{said}."]
 
 
 def overlap_warnings(models: Iterable[tuple[str, Overlap]]) -> list[str]:
@@ -41,19 +86,20 @@ def confound_warnings(confounds: Sequence[Confound]) -> list[str]:
 def sentences(content: Results) -> list[str]:
     calibrated = [result for result in ranked(content) if result.role == "calibrated"]
     best, *others = (result for result in ranked(content) if result not in calibrated)
-    level = 1 / len(content.classes)
+    level = content.level
+    guess = "predicting the mean" if content.is_number else "chance"
     score = (
-        f"a balanced accuracy of {number(best.balanced_accuracy)} on "
-        f"{'test' if best.overlap else 'held-out'} {content.unit}s "
-        f"(95% interval {span(best.ci)}; chance is {number(level)})"
+        f"{a_score(content, best)} on {'test' if best.overlap else 'held-out'} {content.unit}s "
+        f"(95% interval {span(best.headline.ci)}; {guess} is {number(level)})"
     )
     said = [
         f"The best model is {marked(best)}, with {score}."
         if others
         else f"{marked(best)} has {score}."
     ]
-    if all(result.ci[0] <= level for result in (best, *others)):
-        said.append("No model is clearly above chance." if others else "That may be chance.")
+    said += in_practice(content, best)
+    if all(result.headline.ci[0] <= level for result in (best, *others)):
+        said.append(f"No model is clearly above {guess}." if others else "That may be chance.")
     if others:
         said.append(_lead(content, best, others[0]))
     by_name = {result.model: result for result in (best, *others)}
@@ -65,7 +111,7 @@ def sentences(content: Results) -> list[str]:
         unit, top = content.unit, calibrated[0]
         said.append(
             f"Centred on each test {unit}'s own unlabelled windows, {marked(top)} reaches "
-            f"{number(top.balanced_accuracy)}. That assumes the training data's mix of classes "
+            f"{number(top.headline.score)}. That assumes the training data's mix of classes "
             f"in every {unit}, and is not comparable with the other scores."
         )
     if best.ci_over != "subject":
@@ -87,10 +133,16 @@ def members(stack: Row) -> str:
 
 def of_decoder(content: Results) -> str:
     own = content.results[0]
+    does = (
+        f"predicts {content.label}"
+        if content.is_number
+        else f"tells {listed(content.classes)} apart"
+    )
+    n_tested = own.headline.n_windows
+    tested = f"{n_tested:,} people" if content.is_by_person else counted(n_tested, "window")
     return (
-        f"This decoder tells {listed(content.classes)} apart with {marked(own)}. "
-        f"Cross-validated on {counted(own.n_windows, 'window')}, its balanced accuracy is "
-        f"{number(own.balanced_accuracy)} (95% interval {span(own.ci)})."
+        f"This decoder {does} with {marked(own)}. Cross-validated on {tested}, its "
+        f"{content.measure} is {number(own.headline.score)} (95% interval {span(own.headline.ci)})."
     )
 
 
@@ -106,23 +158,24 @@ def difference(content: Results, first: Row, second: Row) -> list[float] | None:
 
 
 def _lead(content: Results, best: Row, second: Row) -> str:
-    lead = best.balanced_accuracy - second.balanced_accuracy
+    lead = best.headline.score - second.headline.score
     if not round(lead, 3):
         return f"It ties with {marked(second)}."
     said = f"It leads {marked(second)} by {number(lead)}"
-    if best.ci[0] > second.ci[1]:
+    if best.headline.ci[0] > second.headline.ci[1]:
         return f"{said}, and their intervals do not overlap."
     paired = difference(content, best, second)
     if paired and paired[0] > 0:
+        same = "people" if content.is_by_person else "windows"
         return (
-            f"{said}. Their intervals overlap, but compared on the same windows the lead holds "
+            f"{said}. Their intervals overlap, but compared on the same {same} the lead holds "
             f"({span(paired, signed=True)})."
         )
     return f"{said}, but their intervals overlap, so the order could change with more data."
 
 
 def _pretraining(content: Results, model: Row, twin: Row) -> str:
-    gain = model.balanced_accuracy - twin.balanced_accuracy
+    gain = model.headline.score - twin.headline.score
     paired = difference(content, model, twin)
     if paired and paired[0] > 0:
         verdict = "Pretraining helped"
@@ -131,7 +184,7 @@ def _pretraining(content: Results, model: Row, twin: Row) -> str:
     else:
         verdict = "Pretraining made no clear difference"
     return (
-        f"{verdict}: {marked(model)} scores {number(model.balanced_accuracy)} against "
-        f"{number(twin.balanced_accuracy)} for its untrained twin ({number(gain, signed=True)}, "
+        f"{verdict}: {marked(model)} scores {number(model.headline.score)} against "
+        f"{number(twin.headline.score)} for its untrained twin ({number(gain, signed=True)}, "
         f"interval {span(paired, signed=True)})."
     )

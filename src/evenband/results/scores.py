@@ -23,18 +23,38 @@ def worst(states: Iterable[Overlap]) -> Overlap:
     return max(states, key=[False, "unknown", True].index, default=False)
 
 
+class Roc(Result):
+    """The corners of the curve."""
+
+    sensitivity: list[float]
+    specificity: list[float]
+
+
+class Points(Result):
+    """Of a number: a point for each person, or for a sample of the windows."""
+
+    true: list[float]
+    predicted: list[float]
+
+
 class Scores(Result):
     """Each metric is a key of its own, beside these."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, float]
 
-    balanced_accuracy: float
+    balanced_accuracy: float | None = None
+    r2: float | None = None
     ci: Interval
+    """Of `score`."""
+    intervals: dict[str, Interval] | None = None
+    """By metric, for a number and for one prediction a person."""
     ci_over: str | None = None
     p_value: float | None = None
-    recall: dict[str, float]
-    confusion: list[list[int]] | list[list[float]]
+    recall: dict[str, float] | None = None
+    confusion: list[list[int]] | list[list[float]] | None = None
+    roc: Roc | None = None
+    points: Points | None = None
     n_windows: int
     per_subject: dict[str, float] | None = None
     per_recording: dict[str, float] | None = None
@@ -44,6 +64,16 @@ class Scores(Result):
 
     def metric(self, name: str) -> float:
         return getattr(self, name)
+
+    @property
+    def score(self) -> float:
+        """Balanced accuracy, or `r2` for a number."""
+        return self.metric("balanced_accuracy" if self.r2 is None else "r2")
+
+    @property
+    def headline(self) -> "Scores":
+        """What models are ranked and compared by: people where the label is theirs."""
+        return self.per_person or self
 
 
 class Row(Scores):
@@ -62,15 +92,17 @@ class Comparison(Result):
     model: str
     against: str
     difference: float
+    """Of the headline scores."""
     ci: Interval
 
 
 class Confound(Result):
-    """Something other than the brain that tells the classes apart."""
+    """Something other than the brain that gives the label away."""
 
     name: str
-    balanced_accuracy: float
+    balanced_accuracy: float | None = None
     """What it alone reaches."""
+    r2: float | None = None
     p_value: float
     description: str
 
@@ -89,7 +121,33 @@ class Results(Record):
     """What was taken from the signal because only some classes have it."""
     repeats: int = 1
     classes: list[str]
+    """Empty for a number."""
+    positive: str | None = None
     unit: str
     folds: list[FoldGroups]
     seeds: list[int]
     models: Table
+
+    @property
+    def is_number(self) -> bool:
+        return not self.classes
+
+    @property
+    def is_by_person(self) -> bool:
+        return self.results[0].per_person is not None
+
+    @property
+    def label(self) -> str:
+        """What is predicted, as the table's column names it."""
+        name = self.task.get("label")
+        return "label" if name in (None, "events") else str(name)
+
+    @property
+    def measure(self) -> str:
+        """The name of `Scores.score`, within a sentence."""
+        return "R²" if self.is_number else "balanced accuracy"
+
+    @property
+    def level(self) -> float:
+        """The score of a model that knows nothing."""
+        return 0.0 if self.is_number else 1 / len(self.classes)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from evenband.data.batches import Shuffler
+from evenband.data.target import holds_numbers
 from evenband.data.windows import Windows
 from evenband.decoding.decoder import Decoder
 from evenband.decoding.embedder import Block, Embedder
@@ -68,9 +69,11 @@ class Supervision(Schedule):
         )
 
     def error(self, scores: np.ndarray, truth: np.ndarray) -> float:
-        """One less the score by which the epoch is chosen."""
+        """One less the score by which the epoch is chosen; of a number, its squared error."""
         from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
+        if holds_numbers(truth):
+            return fit_temperature(scores, truth)[1]
         predicted = scores.argmax(1)
         # Neither kappa nor AUROC is defined on one class.
         if self.select == "balanced_accuracy" or len(set(truth)) < 2:
@@ -107,7 +110,9 @@ class GradientProbe(Learner):
         view, runtime = View(self.settings.pooling), features.runtime.alone()
         values = features.of(self.encoder, [view])[view]
         with runtime.seeded(features.seed):
-            readout = self.settings.readout(values.shape[1], len(train.classes)).to(runtime.device)
+            readout = self.settings.readout(values.shape[1], train.target.n_outputs).to(
+                runtime.device
+            )
 
         def logits(rows: np.ndarray) -> Tensor:
             return readout(runtime.tensor(values[rows]))
@@ -142,7 +147,7 @@ class FineTuning(Learner):
             Embedder([encoder], [Block(0, view)], features.spec).features(first, runtime).shape[1]
         )
         with runtime.seeded(seed):
-            readout = settings.readout(width, len(train.classes))
+            readout = settings.readout(width, train.target.n_outputs)
         if not readout.hidden:
             # A random readout would push noise into the pretrained weights in the first steps.
             nn.init.zeros_(readout.linear.weight)
@@ -155,6 +160,13 @@ class FineTuning(Learner):
             return train_whole(decoder, train, splits, settings, runtime, seed)._replace(
                 mode="lora"
             )
+
+
+def losses(logits: Tensor, truth: Tensor, smoothing: float = 0.0) -> Tensor:
+    """Each window's cross-entropy; for a number, its squared error."""
+    if truth.is_floating_point():
+        return (logits[:, 0] - truth).square()
+    return F.cross_entropy(logits, truth, reduction="none", label_smoothing=smoothing)
 
 
 def train_whole(
@@ -193,6 +205,7 @@ def _best_epoch(
 ) -> Fitted:
     """Train `module`, a part of `decoder`; leave it at its best epoch, and fit the temperature."""
     labels, train_rows, validation = windows.labels, splits.train, splits.order
+    truths = labels.astype(np.float32) if holds_numbers(labels) else labels
     weights = np.ones(len(labels), np.float32)
     if settings.balance:
         weights[train_rows] = balanced_weights(labels[train_rows])
@@ -207,8 +220,8 @@ def _best_epoch(
         return runtime.processes.divide(rows, np.ones(len(rows)), settings.accumulate)
 
     def losses_of(rows: np.ndarray) -> dict[str, Tensor]:
-        truth = runtime.tensor(labels[rows])
-        each = F.cross_entropy(logits(rows), truth, reduction="none", label_smoothing=smoothing)
+        truth = runtime.tensor(truths[rows])
+        each = losses(logits(rows), truth, smoothing)
         return {"loss": (each * runtime.tensor(weights[rows])).sum() / shuffler.batch_size}
 
     @torch.no_grad()

@@ -91,6 +91,16 @@ class Learner(ABC):
         """Whether it reads a response that is locked to the start of the window."""
         return False
 
+    @property
+    def needs_classes(self) -> bool:
+        """Whether it cannot learn a number."""
+        return False
+
+    @property
+    def takes_raw_numbers(self) -> bool:
+        """Any other learner gets numbers standardised, and its heads give them so."""
+        return False
+
     @abstractmethod
     def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted: ...
 

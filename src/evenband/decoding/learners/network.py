@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from evenband.data.windows import Windows
 from evenband.decoding.features import Features
 from evenband.decoding.heads import Head
+from evenband.decoding.learners.gradient import losses
 from evenband.decoding.learners.learner import Fitted, InnerSplits
 from evenband.decoding.learners.probe import HeadLearner
 from evenband.decoding.temperature import balanced_weights
@@ -81,6 +82,7 @@ class Filters(Head):
 
 class Network(HeadLearner):
     feature_set = {"kind": "cosines"}
+    needs_classes = False
 
     def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
         self._n_terms = n_cosines(train.n_times)
@@ -97,7 +99,7 @@ class Network(HeadLearner):
         values, truth = torch.from_numpy(features).nan_to_num(), torch.from_numpy(labels)
 
         def losses_of(step: int) -> dict[str, Tensor]:
-            return {"loss": F.cross_entropy(head(values[batches[step]]), truth[batches[step]])}
+            return {"loss": losses(head(values[batches[step]]), truth[batches[step]]).mean()}
 
         for _ in train(
             head, losses_of, make_optimizer(head, _SCHEDULE), _SCHEDULE, steps, CPU, seed

@@ -1,4 +1,4 @@
-"""A user's own classifier: a scikit-learn estimator, or a function that builds a torch module."""
+"""A user's own method: a scikit-learn estimator, or a function that builds a torch module."""
 
 import copy
 import inspect
@@ -31,14 +31,24 @@ _LEAST_PROBABILITY = 1e-30
 
 @dataclass(frozen=True)
 class OwnEstimator(Learner):
-    """A clone is fitted on `(n_windows, n_channels, n_times)` microvolts and class numbers."""
+    """A clone is fitted on `(n_windows, n_channels, n_times)` microvolts, and `labels`."""
 
     name: str
     estimator: Any
+    takes_raw_numbers = True
+
+    @property
+    def needs_classes(self) -> bool:
+        return not _is_regressor(self.estimator)
 
     def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
         from sklearn.base import clone
 
+        if not (self.needs_classes or train.target.is_number):
+            raise EvenbandError(
+                f"{self.name} is a regressor, and the labels are classes. Give a classifier, or "
+                'set target = "number".'
+            )
         estimator, windows = clone(self.estimator), train[splits.train]
         decoder = _on_signal(train, features, lambda n: _EstimatorHead(self.name, estimator, n))
         known = {"sfreq": SFREQ, "ch_names": features.spec.usual, "random_state": features.seed}
@@ -63,15 +73,19 @@ class OwnNetwork(Learner):
 
     def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
         settings = validated(Supervision, {**_FROM_SCRATCH, **self.changes}, "[finetune]")
-        runtime, names, n_classes = features.runtime, features.spec.usual, len(train.classes)
+        runtime, names, n_classes = features.runtime, features.spec.usual, train.target.n_outputs
         with _blaming(self.name), runtime.seeded(features.seed):
             network = self.build(**_arguments(self.build, names, train.n_times, n_classes))
             with torch.no_grad():
                 output = network.cpu().eval()(torch.randn(2, len(names), train.n_times))
         if getattr(output, "shape", None) != (2, n_classes):
             raise EvenbandError(
-                f"{self.name} returned {tuple(getattr(output, 'shape', ()))} for 2 windows of "
-                f"{n_classes} classes. Return logits as (batch, n_classes)."
+                f"{self.name} returned {tuple(getattr(output, 'shape', ()))} for 2 windows"
+                + (
+                    ". Return the number as (batch, 1)."
+                    if train.target.is_number
+                    else f" of {n_classes} classes. Return logits as (batch, n_classes)."
+                )
             )
         # A function may hand out one module twice, and no fold may go on from another's weights.
         decoder = _on_signal(train, features, lambda n: _NetworkHead(copy.deepcopy(network), n))
@@ -141,7 +155,9 @@ class _EstimatorHead(Head):
         estimator = self.estimator
         X = _for(estimator, features.unflatten(1, (-1, self.n_times)).numpy())
         with _blaming(self.name):
-            if hasattr(estimator, "predict_proba"):
+            if _is_regressor(estimator):
+                scores = estimator.predict(X).reshape(len(X), 1)
+            elif hasattr(estimator, "predict_proba"):
                 scores = np.log(np.maximum(estimator.predict_proba(X), _LEAST_PROBABILITY))
             elif hasattr(estimator, "decision_function"):
                 scores = estimator.decision_function(X).reshape(len(X), -1)
@@ -156,6 +172,12 @@ class _EstimatorHead(Head):
 def _on_signal(train: Windows, features: Features, head: Callable[[int], Head]) -> Decoder:
     encoder = _Signal(_SignalSettings(channels=train.present_montages[0]))
     return features.decoder(encoder, View("mean"), [head(train.n_times)])
+
+
+def _is_regressor(estimator: Any) -> bool:
+    from sklearn.base import is_regressor
+
+    return hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
 
 
 def _for(estimator: Any, X: np.ndarray) -> np.ndarray:

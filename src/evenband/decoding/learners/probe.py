@@ -40,6 +40,10 @@ class Probe(Learner):
     def needs_events(self) -> bool:
         return self.encoder.needs_events
 
+    @property
+    def needs_classes(self) -> bool:
+        return self.encoder.fits_to_labels
+
     def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
         parts = [("", part) for part in self.parts(train, splits, features)]
         return stacked(parts, train.labels, splits)
@@ -70,10 +74,14 @@ class HeadLearner(Learner):
     """The description of an encoder, as in `{"kind": "spectrum"}`."""
     view: ClassVar[View] = View("flatten")
     takes_any_reference = True
+    needs_classes = True  # unless `head` also takes a number
 
     @abstractmethod
     def head(self, features: np.ndarray, labels: np.ndarray, n_classes: int, seed: int) -> Head:
-        """From `(n_windows, n_features)`, which are NaN for a missing channel."""
+        """From `(n_windows, n_features)`, which are NaN for a missing channel.
+
+        For a number, `labels` are standardised floats and `n_classes` is 1.
+        """
 
     def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
         return features.memo((type(self), splits.fold), lambda: self._fit(train, splits, features))
@@ -89,7 +97,7 @@ class HeadLearner(Learner):
             rows = balanced_sample(rest, labels, most, number)
             seed = (features.seed * len(splits.held_out) + number) % 2**32
             own = values[rows].astype(np.float32, copy=False)
-            heads.append(self.head(own, labels[rows], len(train.classes), seed).eval())
+            heads.append(self.head(own, labels[rows], train.target.n_outputs, seed).eval())
             for part in np.array_split(held, 1 + len(held) // _ROWS_AT_ONCE):
                 scores.append(heads[-1](torch.from_numpy(values[part])).detach().numpy())
         held_out = np.concatenate(scores)

@@ -24,10 +24,15 @@ class Stack(Learner):
     members: Mapping[str, Learner]
     takes_any_reference = True
 
+    @property
+    def needs_classes(self) -> bool:
+        return all(member.needs_classes for member in self.members.values())
+
     def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
         parts = [
             (name, part)
             for name, member in self.members.items()
+            if not (train.target.is_number and member.needs_classes)
             for part in member.parts(train, splits, features)
         ]
         return stacked(parts, train.labels, splits)

@@ -1,11 +1,13 @@
 """Extremely randomised trees (Geurts et al. 2006), kept as tensors."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from evenband.data.target import holds_numbers
 from evenband.decoding.centring import mean_of
 from evenband.decoding.heads import Head
 from evenband.decoding.learners.probe import HeadLearner
@@ -34,7 +36,7 @@ class Forest(Head):
     feature: Tensor
     threshold: Tensor
     successors: Tensor  # a node's two children
-    shares: Tensor
+    shares: Tensor  # of each class in a node, or its mean number
 
     def __init__(self, settings: ForestSettings) -> None:
         super().__init__(settings)
@@ -51,21 +53,24 @@ class Forest(Head):
         for _ in range(self.settings.depth):
             is_above = values.gather(1, self.feature[nodes]) > self.threshold[nodes]
             nodes = self.successors[2 * nodes + is_above.long()]
-        return (self.shares[nodes].mean(1) + _DOUBT).log()
+        votes = self.shares[nodes].mean(1)
+        return votes if self.settings.n_classes == 1 else (votes + _DOUBT).log()
 
 
 class Trees(HeadLearner):
     feature_set = {"kind": "descriptors"}
+    needs_classes = False
 
     def head(self, features: np.ndarray, labels: np.ndarray, n_classes: int, seed: int) -> Head:
-        from sklearn.ensemble import ExtraTreesClassifier
+        from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
         centre = mean_of(features)
-        forest = ExtraTreesClassifier(
+        balanced = partial(ExtraTreesClassifier, class_weight="balanced")
+        forest = (ExtraTreesRegressor if holds_numbers(labels) else balanced)(
             _N_TREES,
+            max_features="sqrt",
             max_depth=_MOST_DEPTH,
             min_samples_leaf=max(_LEAST_IN_A_LEAF, len(labels) // (2 * _MOST_LEAVES)),
-            class_weight="balanced",
             random_state=seed,
             n_jobs=torch.get_num_threads(),
         ).fit(np.where(np.isnan(features), centre, features), labels)
@@ -79,7 +84,9 @@ def as_tensors(forest: Any, centre: np.ndarray, n_classes: int) -> Forest:
     children = np.concatenate([np.c_[tree.children_left, tree.children_right] for tree in trees])
     own, first = np.arange(len(children))[:, None], roots.repeat(counts)[:, None]
     shares = np.zeros((len(children), n_classes), np.float32)
-    shares[:, forest.classes_] = np.concatenate([tree.value[:, 0] for tree in trees])
+    shares[:, getattr(forest, "classes_", [0])] = np.concatenate(
+        [tree.value[:, 0] for tree in trees]
+    )
     state = {
         "centre": centre,
         "roots": roots,
