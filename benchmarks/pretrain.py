@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,17 +76,20 @@ def planned(shape: Shape, data: list[Path], runtime: Runtime, **tables: Any) -> 
     return run
 
 
-def plain_steps(run: Pretraining) -> Iterator[dict[str, float]]:
-    """The usual loop over the same batches, in `run`'s precision."""
+def plain_steps(run: Pretraining, compiled: str | None = None) -> Iterator[dict[str, float]]:
+    """The usual loop over the same batches, in `run`'s precision. `compiled` is a mode."""
     runtime, objective = run.runtime, run.objective
     plain = PlainEvenband if objective.kind == "evenband" else PlainFame
     model = plain(objective, run.tiles.montages[0].ch_names).to(runtime.device).train()
     del objective.encoder, run.optimizer  # only its targets are still needed
-    optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
-    for step in range(run.n_steps):
-        (group,) = run.tiles.batch(run.shuffler(step))
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
+    if compiled:
+        model.encoder.compile(mode=compiled)
+    # As a DataLoader's workers would have them ready.
+    batches = [runtime.staged(run.tiles.batch(run.shuffler(step))[0].signal) for step in range(4)]
+    for signal in cycle(batches):
         with runtime.autocast():
-            loss = model(torch.from_numpy(group.signal).to(runtime.device))
+            loss = model(runtime.moved(signal))
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
