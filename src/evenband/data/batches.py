@@ -24,6 +24,8 @@ class SubBatch(Generic[Array]):
     process: str = "other"
     dataset: int = 0
     seeds: Array | None = None  # (n_windows,) 32 random bits each, from which its mask follows
+    labels: Array | None = None  # (n_windows,) for an objective that uses them
+    people: Array | None = None  # (n_windows,) numbered over all datasets
 
     def converted(self, convert: Callable[[Any], Other]) -> "SubBatch[Other]":
         return SubBatch(
@@ -33,7 +35,7 @@ class SubBatch(Generic[Array]):
             self.highpass,
             self.process,
             self.dataset,
-            None if self.seeds is None else convert(self.seeds),
+            *(None if x is None else convert(x) for x in (self.seeds, self.labels, self.people)),
         )
 
 

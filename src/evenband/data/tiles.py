@@ -1,6 +1,7 @@
 """Pretraining windows. Only clean segments are listed, so memory does not grow with their hours."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from evenband.data.batches import SubBatch
 from evenband.data.corpus import Corpus
 from evenband.data.windows import Montage
+from evenband.recordings.recording import SFREQ
 
 
 def usable_segments(corpora: Sequence[Corpus], allowed: Sequence[np.ndarray]) -> pd.DataFrame:
@@ -39,6 +41,10 @@ class Tiles:
 
     def __len__(self) -> int:
         return int(self._counts.sum())
+
+    @property
+    def hours(self) -> float:
+        return len(self) * self.n_times / SFREQ / 3600
 
     @property
     def montages(self) -> list[Montage]:
@@ -77,26 +83,31 @@ class Tiles:
         starts = column["start"][segments] + (tiles - self._firsts[segments]) * self.n_times
         keys = np.column_stack([column["dataset"][segments], column["montage"][segments]])
         groups = []
-        for dataset, montage in np.unique(keys, axis=0).tolist():
-            corpus, members = self.corpora[dataset], (keys == (dataset, montage)).all(1)
-            own = segments[members]
-            signal = np.empty((len(own), self._n_channels[own[0]], n_times), np.float32)
-            if n_times:
-                places = zip(signal, column["recording"][own], starts[members], strict=True)
-                for window, row, start in places:
-                    window[:] = corpus.read(row, start, n_times)
-            groups.append(
-                SubBatch(
-                    signal,
-                    corpus.montages[montage],
-                    column["bandwidth"][own].astype(np.float32),
-                    corpus.task.band[0],
-                    corpus.task.process,
-                    dataset,
-                    seeds=None if seeds is None else seeds[members],
-                )
-            )
+        for key in np.unique(keys, axis=0):
+            members = (keys == key).all(1)
+            group = self._group(segments[members], starts[members], n_times)
+            groups.append(group if seeds is None else replace(group, seeds=seeds[members]))
         return groups
+
+    def _group(
+        self, segments: np.ndarray, starts: np.ndarray, n_times: int
+    ) -> SubBatch[np.ndarray]:
+        column, first = self._columns, segments[0]
+        corpus = self.corpora[dataset := int(column["dataset"][first])]
+        signal = np.empty((len(segments), self._n_channels[first], n_times), np.float32)
+        if n_times:
+            for window, row, start in zip(
+                signal, column["recording"][segments], starts, strict=True
+            ):
+                window[:] = corpus.read(row, start, n_times)
+        return SubBatch(
+            signal,
+            corpus.montages[column["montage"][first]],
+            column["bandwidth"][segments].astype(np.float32),
+            corpus.task.band[0],
+            corpus.task.process,
+            dataset,
+        )
 
     def recordings(self, tiles: np.ndarray) -> list[str]:
         segments = self.segments.iloc[self._segment_of(tiles)][

@@ -252,6 +252,8 @@ class ToPretrain(EncoderSource):
             [each.fingerprint, each.task.process, np.flatnonzero(mask).tolist()]
             for each, mask in zip(corpora, allowed, strict=True)
         ]
+        if recipe.objective_class.uses_labels:
+            data.append([job.request("", each)["task"] for each in corpora])
         how = [job.seed, job.runtime.device.type, job.runtime.precision, save_every, code_version()]
         folder = cache_folder() / "pretrained" / digest([recipe.identity(), data, how])
         folder.mkdir(parents=True, exist_ok=True)

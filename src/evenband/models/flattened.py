@@ -48,7 +48,7 @@ def log_spectra(signal: Tensor, shown: Tensor | None = None) -> Tensor:
     """
     length = min(n_samples(1), signal.shape[-1])
     hop = n_samples(1 / _FRAMES_A_SECOND)
-    bins = signal.unfold(-1, length, hop) @ _fourier_basis(length, signal.device)
+    bins = signal.unfold(-1, length, hop) @ fourier_basis(length, signal.device)
     if shown is not None:
         weights = shown.unfold(-1, length, hop).amin(-1).clamp(min=_WEIGHT_OF_A_HIDDEN_FRAME)
         bins = bins * (weights / weights.mean(-1, keepdim=True)).sqrt()[..., None]
@@ -82,7 +82,7 @@ def levelled_cosines(length: int, device: torch.device) -> Tensor:
 
 @lru_cache(maxsize=16)
 @torch.inference_mode(False)
-def _fourier_basis(length: int, device: torch.device) -> Tensor:
+def fourier_basis(length: int, device: torch.device) -> Tensor:
     """`(length, 90)`: Hann-tapered cosines, then sines, times the gain. A constant gives 0."""
     hertz = torch.arange(1, TOP_HERTZ + 1, dtype=torch.float64)
     phases = 2 * torch.pi / SFREQ * torch.arange(length)[:, None] * hertz

@@ -10,10 +10,17 @@ from evenband.models.flicker import Correlations
 from evenband.models.kinds import class_of, settings_of
 from evenband.models.mlp import MlpEncoder
 from evenband.models.outside import ADAPTERS
+from evenband.models.prime.encoder import PrimeEncoder
 from evenband.models.tangent import Lagged, Riemann, Xdawn
 from evenband.settings import Table
 
-_NETWORKS: list[type[Encoder]] = [EvenbandEncoder, FameEncoder, MlpEncoder, BrainProEncoder]
+_NETWORKS: list[type[Encoder]] = [
+    EvenbandEncoder,
+    FameEncoder,
+    MlpEncoder,
+    BrainProEncoder,
+    PrimeEncoder,
+]
 _FEATURE_SETS: list[type[Encoder]] = [
     BandPower,
     Spectrum,

@@ -23,6 +23,9 @@ class Objective(Configured, ABC):
     uses_every_parameter: ClassVar[bool] = False
     """Whether every batch gives every weight a gradient, as sharding needs."""
 
+    uses_labels: ClassVar[bool] = False
+    """Whether it is given each task's labelled windows, with `labels` and `people`."""
+
     def __init__(self, encoder: Encoder, settings: Settings) -> None:
         super().__init__()
         self.encoder = encoder

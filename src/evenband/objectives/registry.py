@@ -3,7 +3,8 @@
 from evenband.objectives.brainpro import BrainPro
 from evenband.objectives.evenband import Evenband
 from evenband.objectives.objective import Objective
+from evenband.objectives.prime import Prime
 from evenband.objectives.reconstruction import Fame, Mae
 
-_CLASSES: list[type[Objective]] = [Evenband, Fame, Mae, BrainPro]
+_CLASSES: list[type[Objective]] = [Evenband, Fame, Mae, BrainPro, Prime]
 OBJECTIVES = {objective.kind: objective for objective in _CLASSES}

@@ -15,10 +15,12 @@ from evenband.data.batches import Shuffler
 from evenband.data.corpus import Corpus
 from evenband.data.provenance import provenance
 from evenband.data.tiles import Tiles, usable_segments
+from evenband.data.trials import Trials, labelled_segments
 from evenband.errors import EvenbandError, require
 from evenband.models import checkpoint
 from evenband.models.channels import union
 from evenband.models.checkpoint import CARD, CONFIG, SNAPSHOTS, WEIGHTS, Checkpoint, saved_step
+from evenband.models.prime.inputs import PIECE
 from evenband.models.spectra import n_samples
 from evenband.objectives.objective import Batch
 from evenband.progress import progress, say, say_once
@@ -41,7 +43,7 @@ from evenband.training.processes import MicroBatch
 from evenband.training.recipes import Recipe
 from evenband.training.resume import STATE, restore_state, save_state, save_together
 from evenband.training.runtime import Runtime
-from evenband.training.scaling import shard, tune
+from evenband.training.scaling import replaying, shard, tune
 from evenband.version import versions
 
 EXAMPLE = "example.json"
@@ -58,6 +60,8 @@ _MAX_SHARE_OF_TIME_SAVING = 0.03
 
 def fitted_window(recipe: Recipe, corpora: Sequence[Corpus]) -> Recipe:
     """The recipe with a window of whole patches, which the encoder and epoched files can hold."""
+    if recipe.objective_class.uses_labels:  # each task has its own
+        return recipe.model_copy(update={"window": PIECE / SFREQ})
     segments = pd.concat([corpus.clean_segments() for corpus in corpora])
     lengths = (segments["stop"] - segments["start"]).to_numpy()
     patch = n_samples(recipe.patch)
@@ -84,7 +88,13 @@ class Pretraining:
     ) -> None:
         self.recipe, self.runtime, self.seed = recipe, runtime, seed
         self.corpora, self.allowed = corpora, allowed
-        tiles = Tiles(corpora, usable_segments(corpora, allowed), n_samples(recipe.window))
+        n_times, uses_labels = n_samples(recipe.window), recipe.objective_class.uses_labels
+        segments, tasks = (
+            labelled_segments(corpora, allowed, n_times)
+            if uses_labels
+            else (usable_segments(corpora, allowed), ())
+        )
+        tiles = (Trials if uses_labels else Tiles)(corpora, segments, n_times)
         if not len(tiles):
             raise EvenbandError(
                 f"{listed(corpus.name for corpus in corpora)}: no clean stretch of signal lasts "
@@ -102,7 +112,7 @@ class Pretraining:
         self.n_steps = schedule.steps or self.shuffler.steps_in(schedule.epochs)
         lows, highs = zip(*(corpus.task.band for corpus in corpora), strict=True)
         self.band = (min(lows), max(highs))
-        encoder = recipe.build_encoder(union(tiles.montages), seed, self.band)
+        encoder = recipe.build_encoder(union(tiles.montages), seed, self.band, tasks)
         self.objective = recipe.build_objective(encoder, seed)
         check_memory(sum(p.numel() for p in self.objective.parameters()), runtime, schedule.shard)
         with explaining_failures(schedule.accumulate, runtime):
@@ -151,7 +161,10 @@ class Pretraining:
             return read_parts(self.tiles, numbers, entropy, done, schedule.accumulate, runtime)
 
         n_taken = start
-        with prefetched(read, ((step, self.shuffler(step)) for step in steps), runtime) as ready:
+        with (
+            prefetched(read, ((step, self.shuffler(step)) for step in steps), runtime) as ready,
+            replaying(self.objective.encoder, schedule, runtime),
+        ):
             how = (self.optimizer, schedule, steps, runtime, self.seed)
             try:
                 for record in train(self.objective, self._losses, *how, lambda _: next(ready)):
@@ -262,7 +275,7 @@ class Pretraining:
             "contract": encoder.contract.model_dump(mode="json"),
             "encoder": encoder.description(),
             "data": {
-                "hours": len(self.tiles) * self.recipe.window / 3600,
+                "hours": self.tiles.hours,
                 "band": self.band,
                 "n_recordings": int(sum(mask.sum() for mask in self.allowed)),
                 "n_windows": len(self.tiles),

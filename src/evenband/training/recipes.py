@@ -5,6 +5,7 @@ from typing import Any, get_type_hints
 
 from pydantic import Field
 
+from evenband.data.vocabulary import TaskInWords
 from evenband.data.windows import Montage
 from evenband.errors import EvenbandError, validated
 from evenband.models.encoder import Encoder
@@ -52,10 +53,14 @@ class Recipe(Settings):
         return self.model_dump(mode="json", exclude={"training": EXECUTION}) | code
 
     def build_encoder(
-        self, channels: Montage, seed: int, band: tuple[float, float] | None = None
+        self,
+        channels: Montage,
+        seed: int,
+        band: tuple[float, float] | None = None,
+        tasks: tuple[TaskInWords, ...] = (),
     ) -> Encoder:
         """The encoder before any training, which is also the trained one's untrained twin."""
-        from_data = {"window": self.window, "channels": channels, "band": band}
+        from_data = {"window": self.window, "channels": channels, "band": band, "tasks": tasks}
         wanted = from_data.keys() & self.encoder_class.settings_type.model_fields
         description = {**self.encoder, **{key: from_data[key] for key in wanted}}
         with CPU.seeded(seed):
@@ -175,6 +180,12 @@ RECIPES = {
     "evenband-50m": _own("50m", {}),
     **{name: both for size, base in _FAME.items() for name, both in _with_twin(size, base).items()},
     **_BRAINPRO,
+    "prime": {
+        "window": 4,
+        "encoder": {"kind": "prime"},
+        "objective": {"kind": "prime"},
+        "training": {"steps": 3000, "batch_size": 96, "learning_rate": 2e-3},
+    },
 }
 
 

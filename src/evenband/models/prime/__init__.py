@@ -1,0 +1,1 @@
+"""EEG-PRIME, after its abstract."""
