@@ -28,7 +28,7 @@ def test_run_writes_every_result_and_resumes(small_cohort, tmp_path, quick, caps
     run(*command)
     printed = capsys.readouterr().out
     assert printed.endswith(f"Report: {out / 'report.html'}\n")
-    plain = {"fame-tiny", "auto", "bandpower", "spectrum", "riemann"}
+    plain = {"fame-tiny", "auto", "bandpower", "spectrum", "riemann", "lagged"}
     models = {*plain, "random:fame-tiny", *(f"{name} (calibrated)" for name in plain)}
     assert set(pd.read_csv(out / "predictions.csv")["model"]) == models
     assert all(f"\n{name} " in printed for name in models)

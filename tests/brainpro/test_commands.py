@@ -77,8 +77,10 @@ def test_probes_tell_process_features_from_dataset_features():
 def test_a_checkpoint_is_scored_on_its_test_group_with_the_tasks_branch(tasks, checkpoint, mode):
     config = {"finetune": {"steps": 2}}
     results = evenband.evaluate(tasks[0], checkpoint, mode=mode, config=config, window=1)["results"]
+    # The other two cohorts number their people alike, so the checkpoint is not known to be clean.
+    assert [result["overlap"] for result in results[:2]] == ["unknown", False]
     for result in results[:2]:  # the checkpoint and its twin
-        assert (result["mode"], result["overlap"]) == (mode, False)
+        assert result["mode"] == mode
         assert "BrainPro's branches in use: shared, affect." in result["remarks"]
 
 

@@ -7,7 +7,7 @@ import torch
 from evenband.data.windows import Windows
 from evenband.errors import EvenbandError
 from evenband.models.channels import standard_montage
-from evenband.models.registry import BASELINES, build_encoder
+from evenband.models.registry import FEATURE_SETS, build_encoder
 from evenband.training.recipes import RECIPES, make_recipe
 
 NAMES = ("Fz", "C3", "C4", "Pz", "T7")
@@ -16,7 +16,7 @@ SIGNAL = 20 * torch.randn(8, len(NAMES), 800, generator=torch.Generator().manual
 SMALLEST_OF_EACH_KIND = {r["encoder"]["kind"]: name for name, r in reversed(RECIPES.items())}
 
 
-@pytest.fixture(scope="module", params=[*SMALLEST_OF_EACH_KIND.values(), *BASELINES])
+@pytest.fixture(scope="module", params=[*SMALLEST_OF_EACH_KIND.values(), *FEATURE_SETS])
 def encoder(request):
     if request.param in RECIPES:
         built = make_recipe(request.param, {}).build_encoder(CAP, seed=0)

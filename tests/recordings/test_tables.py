@@ -86,7 +86,7 @@ def test_a_workbook_with_notes_and_a_rounded_clock(tmp_path):
 
 
 def test_missing_first_rows_keep_their_time(path):
-    recording, _ = read(write_table(Signal(changes={(0, 0.4): np.nan})), path)
+    recording, _ = read(write_table(path, Signal(changes={(0, 0.4): np.nan})))
     assert (spans(recording), onsets(recording)[0]) == ([(0.4, 20)], (2, "1"))
 
 

@@ -1,7 +1,7 @@
 """Weights for adding up several models' logits."""
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax
 
 from evenband.data.target import holds_numbers
@@ -39,6 +39,9 @@ def stack(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
         value, slope = (counts * losses).sum(), np.tensordot(logits, counts * errors, 2)
         return value + _PENALTY * weights @ weights, slope + 2 * _PENALTY * weights
 
+    def unpenalised(weights: np.ndarray) -> float:
+        return float(loss(weights)[0] - _PENALTY * weights @ weights)
+
     weights = np.full(len(logits), 1 / len(logits))
     if len(logits) > 1:
         found = minimize(loss, weights, jac=True, bounds=[(0, None)] * len(weights)).x
@@ -46,4 +49,7 @@ def stack(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
         if found.any():
             shares = shares_of(found, logits)
             weights = np.where(shares >= min(_SMALLEST_SHARE, shares.max()), found, 0)
-    return weights, float(loss(weights)[0] - _PENALTY * weights @ weights)
+            # The penalty is to even the weights out, not to make the sum unsure.
+            best = minimize_scalar(lambda gain: unpenalised(gain * weights), bounds=(1, 2))
+            weights = best.x * weights
+    return weights, unpenalised(weights)

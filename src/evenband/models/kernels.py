@@ -62,7 +62,7 @@ def add_with_dropout(residual: Tensor, update: Tensor, rate: float) -> Tensor:
 def attend(query: Tensor, key: Tensor, value: Tensor, recurs: bool = False) -> Tensor:
     """FAME's equation 33, on three tensors of `(n_windows, n_heads, n_tokens, head_width)`.
 
-    cuDNN's kernel is the fastest on a GPU, but is planned for each shape: it serves if that `recurs`.
+    cuDNN's is the fastest on a GPU, but is planned for each shape: it serves if that `recurs`.
     """
     if _is_plain_cpu(query) and query.dtype == torch.bfloat16:
         return _BatchedAttention.apply(query, key, value)

@@ -201,7 +201,7 @@ def merged(base: Table, changes: Table) -> dict[str, Any]:
 
 
 def make_recipe(name: str, changes: Table) -> Recipe:
-    """An encoder or objective of a user's own `kind` takes none of the recipe's settings."""
+    """An objective of another `kind` keeps only the settings that it knows; a user's own, none."""
     is_own = name == changes.get("encoder", {}).get("kind") and name not in ENCODERS
     if name not in RECIPES and not is_own:
         raise EvenbandError(f"There is no recipe {name!r}. Use one of {', '.join(RECIPES)}.")
@@ -209,6 +209,9 @@ def make_recipe(name: str, changes: Table) -> Recipe:
     for table, listed in (("encoder", ENCODERS), ("objective", OBJECTIVES)):
         if (kind := changes.get(table, {}).get("kind")) and kind not in listed:
             base[table] = {}
+        elif kind and table == "objective":
+            known = OBJECTIVES[kind].settings_type.model_fields
+            base[table] = {key: value for key, value in base[table].items() if key in known}
     recipe = validated(Recipe, {"name": name, **merged(base, changes)}, name)
     _ = recipe.encoder_settings, recipe.objective_settings  # a mistake shows before any work
     # How an encoder is used is no part of its pretraining, so all its uses share one checkpoint.
