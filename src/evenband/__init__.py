@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from evenband.api.loading import export, load
     from evenband.api.pretraining import pretrain
     from evenband.api.running import demo, run
+    from evenband.api.streaming import stream
     from evenband.errors import EvenbandError
     from evenband.estimators import EEGClassifier, EEGEmbedder, EEGRegressor
     from evenband.models.encoder import Encoder, TokenLayout
     from evenband.models.wrapped import Wrapped
     from evenband.objectives.objective import Objective
     from evenband.settings import Settings
+    from evenband.streaming.stream import Stream
 
 __all__ = [
     "EEGClassifier",
@@ -30,6 +32,7 @@ __all__ = [
     "EvenbandError",
     "Objective",
     "Settings",
+    "Stream",
     "TokenLayout",
     "Wrapped",
     "__version__",
@@ -48,6 +51,7 @@ __all__ = [
     "pretrain",
     "run",
     "simulate",
+    "stream",
 ]
 
 # Imported on first use, so that reading data does not wait for torch.
@@ -66,6 +70,8 @@ _HOMES = {
     "settings": ("Settings",),
     "models.wrapped": ("Wrapped",),
     "api.running": ("demo", "run"),
+    "api.streaming": ("stream",),
+    "streaming.stream": ("Stream",),
     "errors": ("EvenbandError",),
 }
 

@@ -15,14 +15,14 @@ SPEAKS = os.environ.get("RANK", "0") == "0"
 """Under torchrun, one process speaks for all."""
 
 # File and class names are users' text, so nothing is read as markup.
-_console = Console(
+CONSOLE = Console(
     stderr=True, quiet=not SPEAKS, markup=False, highlight=False, emoji=False, soft_wrap=True
 )
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 
 def say(message: str) -> None:
-    _console.print(message)
+    CONSOLE.print(message)
 
 
 @cache
@@ -42,7 +42,7 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., No
         TextColumn("{task.fields[status]}", markup=False),
     )
     with Progress(
-        *columns, console=_console, transient=True, disable=not _console.is_terminal
+        *columns, console=CONSOLE, transient=True, disable=not CONSOLE.is_terminal
     ) as bar:
         task = bar.add_task(title, total=total, completed=done, status="")
         last_line = time.monotonic()

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from cyclopts import CycloptsError
 
+from evenband.cli import bci  # noqa: F401, as it adds its commands
 from evenband.cli.commands import app
 from evenband.errors import EvenbandError
 from evenband.progress import SPEAKS

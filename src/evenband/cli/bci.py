@@ -1,0 +1,76 @@
+"""The commands of a brain-computer interface."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import evenband
+from evenband.cli import live
+from evenband.cli.commands import app
+from evenband.cli.flags import Overwrite, keywords
+
+DecoderFolder = Annotated[str, Parameter(help="A decoder's folder, or hf:OWNER/NAME.")]
+Text, Words = str | None, Annotated[list[str] | None, Parameter(consume_multiple=1)]
+
+
+@Parameter(name="*", group="Windows and channels")
+@dataclass
+class LiveKeys:
+    stride: Text = None
+    """Seconds from one window to the next, or 0 for one at each marker. Default: 0.25."""
+    marker: Text = None
+    """The LSL stream whose markers trigger the windows; in a file, their channel or column."""
+    classes: Words = None
+    """The markers that trigger, as in 1=left,2=right or go. Default: the decoder's."""
+    offset: Text = None
+    """Seconds from a marker to its window. Default: the decoder's."""
+    channels: Words = None
+    """A name for each channel, in order, if the source gives none."""
+    rename: Words = None
+    """New names for channels, as in 'Ch1=C3,Ch2=C4'."""
+    unit: Text = None
+    """uV, mV, V, nV or microvolts per count, if the source states none or a wrong one."""
+    sfreq: Text = None
+    """The sampling rate in Hz, if the source states none."""
+    line_freq: Text = None
+    """Mains frequency to remove, in Hz. Default: the decoder's."""
+    reject: Text = None
+    """Flag windows that exceed this many microvolts. Default: the decoder's."""
+    events: Text = None
+    """The annotation file of a replayed recording."""
+    variable: Text = None
+    """The variable of a replayed .mat file that holds the signal."""
+
+
+@app.command(sort_key=9.6)
+def stream(
+    *,
+    model: DecoderFolder,
+    name: Annotated[Text, Parameter(help="The LSL stream. Default: the only one of EEG.")] = None,
+    replay: Annotated[Path | None, Parameter(help="A recording to play in its place.")] = None,
+    speed: Annotated[float, Parameter(help="Of the replay; 0 for no waiting.")] = 1.0,
+    seconds: Annotated[float | None, Parameter(help="Stop after so long.")] = None,
+    threshold: Annotated[
+        float | None, Parameter(help='Below this probability, answer "no command".')
+    ] = None,
+    out: Annotated[Path | None, Parameter(help="A .jsonl file. Default: standard output.")] = None,
+    publish: Annotated[Text, Parameter(help="Send the answers as this LSL stream.")] = None,
+    overwrite: Overwrite = False,
+    keys: LiveKeys | None = None,
+) -> None:
+    """Decode a Lab Streaming Layer stream, or a replayed recording, while it arrives."""
+    rows = evenband.stream(
+        model,
+        name=name,
+        replay=replay,
+        speed=speed,
+        seconds=seconds,
+        threshold=threshold,
+        out=out,
+        publish=publish,
+        overwrite=overwrite,
+        **keywords(keys),
+    )
+    live.show(rows, prints=out is None)
