@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from evenband.data.opening import open_corpora
+from evenband.data.opening import open_corpora, open_corpus
 from evenband.errors import EvenbandError
 from evenband.experiment.job import ConfigLike, Job, PathLike, training_flags
 from evenband.experiment.overview import OVERVIEW, write_overview
@@ -51,7 +51,10 @@ def pretrain(
     ).shared()
     recipe = job.recipe(model)
     datas = data[0] if len(data) == 1 and isinstance(data[0], list | tuple) else data
-    corpora = open_corpora(datas, **task_keys)
+    if recipe.objective_class.uses_labels:  # a recording may serve several tasks
+        corpora = [open_corpus(each, **task_keys) for each in datas]
+    else:
+        corpora = open_corpora(datas, **task_keys)
     run, request = plan_pretraining(recipe, corpora, job), pretraining_request(recipe, corpora, job)
     files, reads = (
         (*CHECKPOINT_FILES, OVERVIEW, REPORT),

@@ -4,13 +4,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from evenband.models.kernels import Linear, add_with_dropout
+
 
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.query, self.out = nn.Linear(width, width), nn.Linear(width, width)
-        self.key_value = nn.Linear(width, 2 * width)
+        self.query, self.out = Linear(width, width), Linear(width, width)
+        self.key_value = Linear(width, 2 * width)
 
     def forward(self, asking: Tensor, asked: Tensor, present: Tensor | None) -> Tensor:
         """`present` is `(n_windows, n_asked)`, false for padding."""
@@ -18,8 +20,11 @@ class Attention(nn.Module):
             part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for part in (self.query(asking), *self.key_value(asked).chunk(2, -1))
         )
-        mask = None if present is None else present[:, None, None]
-        mixed = F.scaled_dot_product_attention(query, key, value, mask)
+        # For so few tokens, plain products beat the fused kernels.
+        scores = query * query.shape[-1] ** -0.5 @ key.mT
+        if present is not None:
+            scores = scores.masked_fill(~present[:, None, None], -torch.inf)
+        mixed = scores.softmax(-1) @ value
         return self.out(mixed.transpose(1, 2).flatten(2))
 
 
@@ -30,12 +35,12 @@ class Layer(nn.Module):
         super().__init__()
         self.norm, self.attention = nn.LayerNorm(width), Attention(width, heads)
         self.feed_forward = perceptron(width, 2 * width, width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = dropout
 
     def forward(self, tokens: Tensor, present: Tensor | None = None) -> Tensor:
-        normed = self.norm(tokens)
-        tokens = tokens + self.dropout(self.attention(normed, normed, present))
-        return tokens + self.dropout(self.feed_forward(tokens))
+        normed, rate = self.norm(tokens), self.dropout * self.training
+        tokens = add_with_dropout(tokens, self.attention(normed, normed, present), rate)
+        return add_with_dropout(tokens, self.feed_forward(tokens), rate)
 
 
 class QFormer(nn.Module):
@@ -44,7 +49,7 @@ class QFormer(nn.Module):
     def __init__(self, width: int, heads: int, n_layers: int, n_queries: int, dropout: float):
         super().__init__()
         self.queries = nn.Parameter(0.3 * torch.randn(n_queries, width))
-        self.modulations = nn.ModuleList(nn.Linear(width, 2 * width) for _ in range(n_layers))
+        self.modulations = nn.ModuleList(Linear(width, 2 * width) for _ in range(n_layers))
         self.readers = nn.ModuleList(Attention(width, heads) for _ in range(n_layers))
         self.layers = nn.ModuleList(Layer(width, heads, dropout) for _ in range(n_layers))
 
@@ -64,7 +69,7 @@ class QFormer(nn.Module):
 def perceptron(n_inputs: int, n_hidden: int, n_outputs: int) -> nn.Module:
     return nn.Sequential(
         nn.LayerNorm(n_inputs),
-        nn.Linear(n_inputs, n_hidden),
+        Linear(n_inputs, n_hidden),
         nn.GELU(),
-        nn.Linear(n_hidden, n_outputs),
+        Linear(n_hidden, n_outputs),
     )
