@@ -91,11 +91,15 @@ def overlap(trained_on: Sequence[Mapping[str, Any]], corpus: Corpus, test: Fold)
     """The test subjects, or test recordings, that the datasets `trained_on` have a part of."""
     files = _tested(corpus, test)
     seen = files["fingerprint"].isin([key for data in trained_on for key in data["recordings"]])
-    if stored := [text for data in trained_on for text in data.get("sketches", ())]:
-        sketches = [np.frombuffer(b64decode(text), LANDMARK) for text in stored]
-        seen.iloc[matches_between(corpus.sketches(files.index), sketches)[0]] = True
-    for dataset in trained_on:
-        if test.unit == "subject" and _same_dataset(dataset, corpus):
+    stored = [(n, text) for n, data in enumerate(trained_on) for text in data.get("sketches", ())]
+    recognised = set()
+    if stored:
+        sketches = [np.frombuffer(b64decode(text), LANDMARK) for _, text in stored]
+        ours, theirs = matches_between(corpus.sketches(files.index), sketches)
+        seen.iloc[ours] = True
+        recognised = {stored[place][0] for place in theirs}
+    for number, dataset in enumerate(trained_on):
+        if test.unit == "subject" and (number in recognised or _same_dataset(dataset, corpus)):
             hashes = set(dataset["subjects"])
             seen |= np.array([bool(hashes & _hashes(names)) for names in _names(files)], bool)
     groups = files[test.unit][seen]
@@ -109,6 +113,7 @@ def doubtful(trained_on: Sequence[Mapping[str, Any]], corpus: Corpus, test: Fold
 
     A name cannot tell a person's other folder from another study that also counts from 1, so
     both are doubtful. A test recording is clean if the sketches show that its signal is new.
+    A public dataset's names cast no doubt: nearly every study shares them, and none of its people.
     """
     files = _tested(corpus, test)
     known = corpus.files if test.unit == "recording" else corpus.files.dropna(subset="subject")
@@ -116,7 +121,7 @@ def doubtful(trained_on: Sequence[Mapping[str, Any]], corpus: Corpus, test: Fold
     for dataset in trained_on:
         if accounted_for.issuperset(dataset["recordings"]):
             continue  # the corpus itself says whose each of them is
-        if test.unit == "recording" and dataset.get("sketches"):
+        if dataset.get("is_public") or (test.unit == "recording" and dataset.get("sketches")):
             continue
         whole = set(dataset["subjects"])
         whole_or_part = whole.union(dataset.get("name_parts", ()))

@@ -12,8 +12,10 @@ import numpy as np
 from filelock import FileLock
 
 from evenband.data.corpus import Corpus
+from evenband.data.cutting import labelled_windows
 from evenband.data.provenance import doubtful, outside_test, overlap
 from evenband.data.splits import Fold
+from evenband.data.vocabulary import TaskInWords
 from evenband.data.windows import Windows
 from evenband.errors import EvenbandError
 from evenband.experiment.encoder_table import encoder_table
@@ -207,7 +209,11 @@ class Untrained(EncoderSource):
         corpus, recipe = context.corpus, self.trained.recipe
         recipe = fitted_window(recipe, [corpus]) if corpus else recipe
         channels = union(corpus.montages) if corpus else ten_five()
-        return context.adapted(recipe.build_encoder(channels, context.job.seed).eval(), recipe.name)
+        tasks: tuple[TaskInWords, ...] = ()
+        if recipe.objective_class.uses_labels and corpus and corpus.is_labelled:
+            tasks = (TaskInWords.of(corpus.task, labelled_windows(corpus)),)
+        encoder = recipe.build_encoder(channels, context.job.seed, tasks=tasks)
+        return context.adapted(encoder.eval(), recipe.name)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from evenband.decoding.features import Features
 from evenband.errors import EvenbandError
 from evenband.results.scores import Chosen
 
-Mode = Literal["probe", "lora", "finetune"]
+Mode = Literal["probe", "lora", "finetune", "zero-shot"]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """EEG-PRIME's encoder: a token for each channel, and an answer to each task it was tuned on."""
 
+import copy
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Literal, Self
@@ -13,6 +14,7 @@ from torch.nn import functional as F
 from evenband.data.vocabulary import TaskInWords
 from evenband.data.windows import Montage
 from evenband.dsp.bands import Band
+from evenband.errors import validated
 from evenband.models.channels import restricted
 from evenband.models.encoder import Contract, Encoder, TokenLayout
 from evenband.models.flattened import TOP_HERTZ
@@ -52,6 +54,8 @@ class PrimeSettings(PretrainedSettings):
     text_width: int = Field(384, gt=0)
     sharpness: float = Field(4.0, gt=0)  # from cosines to logits
     answers_only: bool = False  # leaves out each channel's features, which is faster
+    reading: str = ""  # in a zero-shot decoder, how the user's words were taken
+    doubt: str = ""  # or why they have no answer
 
     @model_validator(mode="after")
     def _whole_heads(self) -> Self:
@@ -106,13 +110,16 @@ class PrimeEncoder(Encoder):
         return grid if hertz >= TOP_HERTZ or self.settings.answers_only else None
 
     def for_task(self, process: str | None, settings: Table) -> Self:
-        if "answers_only" not in settings:
-            return self
-        other = self.for_finetuning()
-        other.settings = PrimeSettings.model_validate(
-            dict(self.settings) | {"answers_only": settings["answers_only"]}
-        )
+        return self.used_with(**{key: settings[key] for key in self.downstream_keys & {*settings}})
+
+    def used_with(self, **changes: object) -> Self:
+        """The same weights under other settings."""
+        other = copy.copy(self)
+        other.settings = validated(PrimeSettings, dict(self.settings) | changes, "[encoder]")
         return other
+
+    def remarks(self, montage: Montage) -> list[str]:
+        return list(filter(None, [self.settings.doubt, self.settings.reading]))
 
     def encode(self, signal: Tensor, montage: Montage) -> Tensor:
         n_times, size = signal.shape[-1], min(PIECE, signal.shape[-1])
