@@ -46,7 +46,7 @@ from evenband.text import counted, listed
 from evenband.training.recipes import OWN_RECIPE
 from evenband.training.runtime import Runtime
 
-_PREPROCESSING = (*Preprocessing.model_fields, "reject")
+_PREPROCESSING = (*Preprocessing.model_fields, "offset", "reject")
 _DEFAULT = Task()
 _FEWEST_FOR_A_NUMBER = 4
 _UNNAMED = "X, for which `ch_names` is not set,"
@@ -91,7 +91,7 @@ class _Estimator(BaseEstimator):
             own, fitted = (
                 task.model_dump(mode="json") for task in (self._task(), decoder.spec.task)
             )
-            for key in ("band", "reference"):
+            for key in ("band", "reference", "baseline"):
                 if own[key] != fitted[key]:
                     raise EvenbandError(
                         f"This decoder was fitted with {key}={fitted[key]!r}. Give that too."
@@ -106,6 +106,7 @@ class _Estimator(BaseEstimator):
     def _training_data(self, X: Any, **columns: Any) -> tuple[Windows, Corpus, Task]:
         """The windows under the `reject` limit. `columns` have a value for each epoch."""
         task, epochs = self._task(), read_epochs(X, self.sfreq, self.ch_names)
+        task = task if epochs.tmin is None else task.updated({"offset": epochs.tmin})
         windows = as_windows(epochs, task, self.preprocess)
         self.n_features_in_, self._is_in_band = epochs.values.shape[1], False
         table = windows.table.assign(subject="0")
@@ -133,6 +134,16 @@ class _Estimator(BaseEstimator):
         """Prepared as the training data was, which was `n_times` long."""
         epochs = read_epochs(X, self.sfreq, self.ch_names)
         windows = as_windows(epochs, self._task(spec.task), self.preprocess, self._is_in_band)
+        offset = spec.task.offset
+        if (
+            spec.baseline
+            and epochs.tmin is not None
+            and abs(epochs.tmin - offset) > 1 / epochs.sfreq
+        ):
+            raise EvenbandError(
+                f"X has epochs from {epochs.tmin:g} s, but the model takes its baseline from "
+                f"epochs that begin at {offset:g} s. Cut them with that `tmin`."
+            )
         for montage in windows.montages:
             spec.check(
                 montage.ch_names, "X" if epochs.from_mne or self.ch_names is not None else _UNNAMED
@@ -173,6 +184,9 @@ class _Predictor(_Estimator):
         band: tuple[float, float] = _DEFAULT.band,
         line_freq: float | None = None,
         reference: str | Sequence[str] | None = None,
+        baseline: tuple[float | None, float | None] | None = None,
+        offset: float = 0.0,
+        ocular: str | None = None,
         reject: float = _DEFAULT.reject,
         process: str = "other",
         n_steps: int | None = None,
@@ -235,7 +249,9 @@ class EEGClassifier(ClassifierMixin, _Predictor):
     Epochs are in volts. Arrays are in microvolts unless `unit` says otherwise, and need `sfreq`;
     `ch_names` names their channels. `preprocess="auto"` filters everything but arrays at 200 Hz,
     which it takes to be from `load_windows`. A recipe is pretrained on the X given to `fit`.
-    `n_steps` and `n_epochs` set that pretraining's length. The rest is as for `evenband.fit`.
+    `n_steps` and `n_epochs` set that pretraining's length. For `baseline`, `offset` is the seconds
+    from the event to an array's first sample; Epochs have their own. The rest is as for
+    `evenband.fit`.
     """
 
     @classmethod
@@ -335,6 +351,9 @@ class EEGEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
         band: tuple[float, float] = _DEFAULT.band,
         line_freq: float | None = None,
         reference: str | Sequence[str] | None = None,
+        baseline: tuple[float | None, float | None] | None = None,
+        offset: float = 0.0,
+        ocular: str | None = None,
         reject: float = _DEFAULT.reject,
         process: str = "other",
         n_steps: int | None = None,

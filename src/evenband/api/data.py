@@ -1,4 +1,4 @@
-"""`inspect`, `prepare`, `load_windows` and `simulate`. None of them needs torch."""
+"""`inspect`, `prepare`, `load_windows` and `simulate`. None of them imports torch at once."""
 
 import os
 from pathlib import Path
@@ -91,12 +91,16 @@ def prepare(
 def load_windows(data: Any, /, **task_keys: Any) -> WindowArrays:
     """The task's windows as one array: `X` in microvolts, with `y`, `subjects` and `table`.
 
-    Rejected windows and copies are left out. Without labels, `y` is None.
+    Rejected windows and copies are left out. Without labels, `y` is None. `ocular` cleaning is
+    fitted on all the windows.
     """
     corpus = open_corpus(data, **task_keys)
-    if corpus.is_labelled:
-        return window_arrays(labelled_windows(corpus))
-    return window_arrays(all_windows(corpus))
+    windows = labelled_windows(corpus) if corpus.is_labelled else all_windows(corpus)
+    if corpus.task.baseline or corpus.task.ocular:
+        from evenband.decoding.input_spec import InputSpec
+
+        windows = InputSpec.of(windows, corpus.task.of_windows).taken(windows)
+    return window_arrays(windows)
 
 
 def simulate(

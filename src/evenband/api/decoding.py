@@ -116,6 +116,8 @@ def predict(
 
 
 def _storable(model: Model) -> Model:
+    if model.role == "artefact":
+        raise EvenbandError(f"{model.name} is only a control. Score it with `evaluate`.")
     instances = [source.instance for source in model.sources if isinstance(source, Instance)]
     if model.role == "method" or any(isinstance(encoder, Wrapped) for encoder in instances):
         raise EvenbandError(

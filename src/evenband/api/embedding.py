@@ -9,7 +9,6 @@ import pandas as pd
 
 from evenband.data.cutting import all_windows
 from evenband.data.opening import open_corpus
-from evenband.data.task import Task
 from evenband.decoding.embedder import Embedder, check_pooling
 from evenband.decoding.embeddings import COLUMNS, embedded, write_npz, write_parquet
 from evenband.decoding.input_spec import InputSpec
@@ -73,7 +72,8 @@ def embed(
         say_what_is_left_out(windows)
         named = named.for_windows(windows)
         encoder, identity = encoder_of(named, Context(job, corpus), layer), named.identity()
-        embedder = Embedder.of(encoder, pooling, InputSpec.of(windows, Task(band=corpus.task.band)))
+        spec = InputSpec.of(windows, corpus.task.of_windows.updated({"band": corpus.task.band}))
+        embedder = Embedder.of(encoder, pooling, spec)
     for remark in embedder.remarks(windows.present_montages):
         say(remark)
 

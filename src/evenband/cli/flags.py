@@ -103,6 +103,7 @@ _SEVERAL_WORDS: dict[str, tuple[Callable[[list[str]], Any], str]] = {
     "pick": (_items, "C3,C4"),
     "reference": (_items, "M1,M2"),
     "band": (_items, "0.5 45"),
+    "baseline": (_items, "-0.2 0"),
     "rename": (_pairs, "'EEG 001=Fp1,EEG 002=Fp2'"),
     "classes": (_pairs, "1=rest,2=task"),
     "covariates": (_items, "age,sex"),

@@ -82,6 +82,8 @@ def inspection(found: Mapping[str, Any]) -> None:
 
 
 def scores(content: Table) -> None:
+    from evenband.report.answer import artefact_warning, subject_of
+
     results = Results(**content)
     ranked = sorted(results.results, key=lambda r: (r.role == "calibrated", -r.headline.score))
     more = {"mae": "mean absolute error", "correlation": "correlation"}
@@ -100,6 +102,8 @@ def scores(content: Table) -> None:
         for result in ranked
         if (own := result.headline)
     ]
+    if doubt := artefact_warning(results, subject_of(results)):
+        line(doubt)
     table(["model", results.measure, "95% interval", *more.values(), "p"], rows)
     if results.is_number:
         line(f'"{results.label}" is a number, and chance predicts its training mean.')

@@ -35,6 +35,7 @@ class Epochs(NamedTuple):
     ch_names: list[str]
     from_mne: bool = False
     positions: Sequence[Position | None] = ()
+    tmin: float | None = None  # seconds from the event, if X says
 
 
 def read_epochs(X: Any, sfreq: float | None, ch_names: Sequence[str] | None) -> Epochs:
@@ -140,7 +141,8 @@ def _from_mne(parts: Sequence[Any]) -> Epochs:
     values = [part.get_data(picks, verbose="error").astype(np.float32) for part in parts]
     names, positions = zip(*((channels[i].name, channels[i].position) for i in picks), strict=True)
     placed = [xyz if xyz and np.isfinite(xyz).all() and any(xyz) else None for xyz in positions]
-    return Epochs(np.concatenate(values), first.info["sfreq"], list(names), True, placed)
+    tmin = float(first.tmin)
+    return Epochs(np.concatenate(values), first.info["sfreq"], list(names), True, placed, tmin)
 
 
 def _refuse_unfiltered(values: np.ndarray, task: Task, has_own_band: bool) -> None:

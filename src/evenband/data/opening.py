@@ -17,7 +17,7 @@ from evenband.data.summary import remarks, skipped_lines
 from evenband.data.task import Task, anchored, read_task_keys
 from evenband.errors import EvenbandError, validated
 from evenband.progress import say
-from evenband.recordings.options import ReadOptions
+from evenband.recordings.options import SHAPING_KEYS
 from evenband.storage import cache_folder, digest
 from evenband.text import listed
 
@@ -118,9 +118,7 @@ def _with_keys(dataset: Dataset, keys: Mapping[str, Any]) -> Dataset:
     """A prepared dataset under other labels, windows or splits."""
     keys = {key: value for key, value in keys.items() if key != "data"}
     task = dataset.task.updated(keys)
-    if fixed := [
-        key for key in differing_keys(task, dataset.task) if key in ReadOptions.model_fields
-    ]:
+    if fixed := [key for key in differing_keys(task, dataset.task) if key in SHAPING_KEYS]:
         was = listed(f"{key} = {getattr(dataset.task, key)!r}" for key in fixed)
         raise EvenbandError(
             f"{dataset.store.folder} was prepared with {was}, which shaped its signals. Leave "

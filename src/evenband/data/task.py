@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from evenband.data.patterns import compile_pattern
 from evenband.errors import EvenbandError, validated
-from evenband.recordings.options import ReadOptions, ReadOptionsWithClasses
+from evenband.recordings.options import SHAPING_KEYS, ReadOptions, ReadOptionsWithClasses
 from evenband.recordings.recording import SFREQ
+from evenband.recordings.transform import OF_WINDOWS
 from evenband.storage import read_toml
 
 SHORTEST_WINDOW_SECONDS = 0.1
@@ -175,7 +176,7 @@ class Task(ReadOptions):
     @property
     def read_options(self) -> ReadOptions:
         """The keys that shape the prepared signal."""
-        given = self.model_fields_set & ReadOptions.model_fields.keys()
+        given = self.model_fields_set & SHAPING_KEYS
         keys = {key: getattr(self, key) for key in given}
         names = filter(_DOUBTFUL_NAME.fullmatch, self.classes or ())
         if self.uses_events and (doubtful := sorted(map(str.casefold, names))):
@@ -185,6 +186,26 @@ class Task(ReadOptions):
     @property
     def uses_events(self) -> bool:
         return self.label == "events" or self.background is not None
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether each window begins `offset` after an event."""
+        return self.uses_events and not self.stride
+
+    def check_baseline(self) -> None:
+        """Once the events have settled `window` and `stride`."""
+        if self.baseline and not self.is_timed:
+            raise EvenbandError(
+                "`baseline` is in seconds from an event, so it needs one window at each event. Set "
+                'label = "events" and stride = 0, or leave it out.'
+            )
+        self.baseline_samples(self.offset, self.n_times)
+
+    @property
+    def of_windows(self) -> "Task":
+        """Only the keys for what is done to each window of a prepared signal."""
+        self.check_baseline()
+        return Task(**{key: getattr(self, key) for key in (*OF_WINDOWS, "offset", "window")})
 
     def given(self) -> dict[str, Any]:
         """The keys that were set, as JSON."""

@@ -171,6 +171,7 @@ class Decoder(nn.Module):
         if length is None or n_times <= length:
             return [signal]
         starts = [*range(0, n_times - length, length), n_times - length]
+        signal = self.spec.baselined(signal)
         return [signal[..., start : start + length] for start in starts]
 
     def _checked(

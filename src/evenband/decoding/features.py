@@ -56,13 +56,20 @@ class FeatureStore:
         self.windows, self.task, self.runtime, self.top = windows, task, runtime, top
         self._kept: dict[Hashable, tuple[Sequence[View], dict[View, np.ndarray]]] = {}
         self._fits: dict[Hashable, Any] = {}
+        self._specs: dict[Hashable, InputSpec] = {}
         self._signal: tuple[Hashable, Windows] | None = None
 
     def for_training(
         self, rows: np.ndarray, seed: int, any_reference: bool
     ) -> tuple[Windows, "Features"]:
-        spec = InputSpec.of(self.windows[rows], self.task, any_reference, self.top)
-        return self._taken(spec)[rows], Features(self, rows, spec, self.runtime, seed)
+        spec = self.spec_of(rows, any_reference)
+        return self.taken(spec)[rows], Features(self, rows, spec, self.runtime, seed)
+
+    def spec_of(self, rows: np.ndarray, any_reference: bool) -> InputSpec:
+        """Kept, since it may hold an ICA that every model of a fold shares."""
+        if (key := (hash(rows.tobytes()), any_reference)) not in self._specs:
+            self._specs[key] = InputSpec.of(self.windows[rows], self.task, any_reference, self.top)
+        return self._specs[key]
 
     def logits(self, decoder: Decoder, rows: np.ndarray) -> np.ndarray:
         embedder, unit = decoder.embedder, decoder.wiring.centred_by
@@ -77,7 +84,7 @@ class FeatureStore:
             return decoder.window_logits(self.windows[rows], self.runtime)
         return decoder.block_logits([kept[n][view] for n, view in embedder.blocks], rows)
 
-    def _taken(self, spec: InputSpec) -> Windows:
+    def taken(self, spec: InputSpec) -> Windows:
         """Every model reads them in every fold, so up to 1 GiB of them stay in memory."""
         if self._signal is None or self._signal[0] != spec.key:
             windows = spec.taken(self.windows)
@@ -96,7 +103,7 @@ class FeatureStore:
             features = {v: centred(values, self.windows.table, unit) for v, values in plain.items()}
         elif list(asked) != list(views):
             slots = spec.channels.ch_names
-            features = _extract(encoder, self._taken(spec), slots, views, self.runtime)
+            features = _extract(encoder, self.taken(spec), slots, views, self.runtime)
         self._kept[key] = views, features
         sizes = {k: sum(v.nbytes for v in kept.values()) for k, (_, kept) in self._kept.items()}
         while len(self._kept) > 1 and sum(map(sizes.__getitem__, self._kept)) > _MOST_BYTES_KEPT:
@@ -134,7 +141,7 @@ class Features:
 
         def fit() -> Encoder:
             with self.runtime.seeded(self.seed):
-                return encoder.fit(self._store._taken(self.spec)[self._rows[rows]])
+                return encoder.fit(self._store.taken(self.spec)[self._rows[rows]])
 
         return self.memo((encoder.identity(), hash(rows.tobytes())), fit)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 from evenband.data.task import Task
 from evenband.data.windows import Montage, Windows
 from evenband.decoding.familiar import Familiar
+from evenband.decoding.ocular import Ocular
 from evenband.dsp.bands import Band
 from evenband.electrodes.names import electrodes_in
 from evenband.errors import EvenbandError
@@ -26,6 +27,15 @@ _FEWEST_TO_AVERAGE = 8  # the average of fewer channels would take much of their
 _NOTICEABLY_NARROWER = 0.9
 _MOST_MISSING = 0.5
 _MOST_MISSING_FROM_AVERAGE = 0.25  # there, a missing channel changes all the others
+
+
+class _Plan(NamedTuple):
+    """What is done to the windows of one montage."""
+
+    rows: list[int]  # those that are kept
+    montage: Montage
+    shares: np.ndarray | None  # of the reference
+    eyes: tuple[np.ndarray, np.ndarray] | None
 
 
 class InputSpec(Settings):
@@ -43,6 +53,9 @@ class InputSpec(Settings):
     masks: bool = False
     """Whether flat channels, and frequencies that a recording lacks, count as missing."""
     familiar: Familiar | None = None
+    baseline: tuple[int, int] | None = None
+    """Each channel loses its mean over the samples `start:stop`."""
+    ocular: Ocular | None = None
 
     @field_serializer("task")
     def _only_what_was_given(self, task: Task) -> Table:
@@ -62,7 +75,7 @@ class InputSpec(Settings):
             max(low - TRANSITION_HERTZ, 0) if low > default[0] else 0,
             min(high + TRANSITION_HERTZ if high != default[1] else SFREQ, top or SFREQ),
         )
-        return cls(
+        spec = cls(
             channels=union(montages),
             caps=tuple(dict.fromkeys(montage.ch_names for montage in montages)),
             task=task,
@@ -70,6 +83,12 @@ class InputSpec(Settings):
             passband=None if passband == (0, SFREQ) else passband,
             averages=any_reference and is_common and task.reference is None,
             masks=True,
+        )
+        return spec.model_copy(
+            update={
+                "ocular": task.ocular and Ocular.of(spec.taken(windows), task.ocular),
+                "baseline": task.baseline_samples(task.offset, windows.n_times),
+            }
         )
 
     @property
@@ -101,19 +120,20 @@ class InputSpec(Settings):
     @property
     def key(self) -> Hashable:
         """Equal for two that `take` the same signal."""
-        return self.channels, self.passband, self.is_averaged and (self.usual, frozenset(self.caps))
+        average = self.is_averaged and (self.usual, frozenset(self.caps))
+        return self.channels, self.passband, average, self.baseline, self.ocular
 
     def lacks(self, bandwidth: Any) -> Any:
         """Whether a recording of that bandwidth lacks frequencies that were fitted on."""
         return bandwidth < _NOTICEABLY_NARROWER * self.bandwidth
 
     def take(self, signal: Tensor, montage: Montage) -> tuple[Tensor, Montage]:
-        """The known channels alone, at their fitted positions, reference and band.
+        """The known channels alone, at their fitted positions, and preprocessed as in training.
 
         Any other channel would change what these attend to, and their average.
         """
-        rows, taken, shares = self._plan(montage)
-        return self._changed(signal, rows, shares), taken
+        plan = self._plan(montage)
+        return self._changed(signal, plan), plan.montage
 
     def taken(self, windows: Windows) -> Windows:
         """`windows` as `take` makes them. Reads nothing."""
@@ -122,28 +142,42 @@ class InputSpec(Settings):
         number_of = dict(zip(signals, windows.table["montage"].tolist(), strict=True))
 
         def read(signal: int, start: int, n_times: int) -> np.ndarray:
-            rows, _, shares = plans[number_of[signal]]
+            plan = plans[number_of[signal]]
+            is_plain = plan.shares is None and not (self.passband or self.baseline or self.ocular)
             values = windows.reader(signal, start, n_times)
-            if len(rows) == len(values) and shares is None and self.passband is None:
+            if is_plain and len(plan.rows) == len(values):
                 return values
-            return self._changed(torch.tensor(values[None]), rows, shares)[0].numpy()
+            return self._changed(torch.tensor(values[None]), plan)[0].numpy()
 
-        return replace(windows, montages=[montage for _, montage, _ in plans], reader=read)
+        return replace(windows, montages=[plan.montage for plan in plans], reader=read)
 
-    def _changed(self, signal: Tensor, rows: list[int], shares: np.ndarray | None) -> Tensor:
+    def baselined(self, signal: Tensor) -> Tensor:
+        """A piece of a window is left as it is."""
+        if self.baseline is None or signal.shape[-1] < self.task.n_times:
+            return signal
+        return signal - signal[..., slice(*self.baseline)].mean(-1, keepdim=True)
+
+    def _changed(self, signal: Tensor, plan: _Plan) -> Tensor:
+        rows, _, shares, eyes = plan
         if len(rows) < signal.shape[1]:
             signal = signal[:, rows] if rows else torch.zeros_like(signal[:, :1])
         if shares is not None:
             signal = signal - (signal * torch.from_numpy(shares).to(signal)).sum(1, keepdim=True)
-        return band_pass(signal, (self.passband,))[:, :, 0] if self.passband else signal
+        if eyes and eyes[0].size:
+            patterns, filters = (torch.from_numpy(part).to(signal) for part in eyes)
+            with torch.autocast(signal.device.type, enabled=False):
+                signal = signal - patterns @ (filters @ signal)
+        if self.passband:
+            signal = band_pass(signal, (self.passband,))[:, :, 0]
+        return self.baselined(signal)
 
-    def _plan(self, montage: Montage) -> tuple[list[int], Montage, np.ndarray | None]:
-        """The rows to keep, what they are, and each one's share of the reference."""
+    def _plan(self, montage: Montage) -> _Plan:
         places = dict(zip(self.channels.ch_names, self.channels.positions, strict=True))
         rows = [row for row, name in enumerate(montage.ch_names) if name in places]
         names = tuple(montage.ch_names[row] for row in rows) or self.usual[:1]
         taken = Montage(names, tuple(places[name] for name in names))
-        return rows, taken, self._shares_of_average(taken)[:, None] if self.is_averaged else None
+        shares = self._shares_of_average(taken)[:, None] if self.is_averaged else None
+        return _Plan(rows, taken, shares, self.ocular.on(taken) if self.ocular else None)
 
     def _was_fitted(self, ch_names: Sequence[str]) -> bool:
         known = set(ch_names).intersection(self.channels.ch_names)

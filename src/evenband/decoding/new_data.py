@@ -25,8 +25,8 @@ from evenband.decoding.predictions import prediction_table
 from evenband.errors import EvenbandError, validated
 from evenband.models.channels import missing
 from evenband.progress import say
-from evenband.recordings.options import ReadOptions
-from evenband.recordings.transform import Preprocessing
+from evenband.recordings.options import SHAPING_KEYS
+from evenband.recordings.transform import OF_WINDOWS, Preprocessing
 from evenband.settings import Table
 from evenband.text import counted, listed
 from evenband.training.runtime import Runtime
@@ -39,6 +39,7 @@ _MOST_SAID = 4
 
 def keys_to_keep(corpus: Corpus) -> Task:
     """What a decoder remembers of its task. The rest describes particular files."""
+    corpus.task.check_baseline()
     kept = {*_FIXED, *_UNLESS_FLAGGED, *_UNLESS_GIVEN, "label", "classes", "background"}
     kept |= {key for key in ("target", "positive") if getattr(corpus.task, key)}
     keys = corpus.task.model_dump(mode="json", include=kept)
@@ -71,11 +72,11 @@ def open_like(spec: InputSpec, data: Any, task_keys: Table) -> Corpus:
     inherited["pick"] = list(dict.fromkeys([*spec.channels.ch_names, *renamed]))
     keys = {**inherited, **own, **imposed}
     if is_prepared:
-        keys = {k: v for k, v in keys.items() if k not in ReadOptions.model_fields or k in flags}
+        keys = {k: v for k, v in keys.items() if k not in SHAPING_KEYS or k in flags}
 
     found = list(_prepared(datas, keys))
     shards = [_labelled(shard, fitted) for shard in join(found).shards]
-    for name in _FIXED:
+    for name in (key for key in _FIXED if key not in OF_WINDOWS):
         _check_prepared(shards[0], name, imposed.get(name))
     doubtful = [key for key in ("marker", "rename") if keys.get(key) and key not in own]
     corpus = Corpus(_retried(shards, datas, keys, doubtful))

@@ -51,6 +51,10 @@ class AutoSettings(Settings):
     )
 
 
+class ErpSettings(Settings):
+    channels: tuple[str, ...] = ()  # those that are drawn; by default, where the classes differ
+
+
 class Config(Settings):
     """The tables of a `--config` file. The first four change a recipe."""
 
@@ -63,6 +67,7 @@ class Config(Settings):
     auto: AutoSettings = AutoSettings()
     finetune: Table = {}
     audit: AuditSettings = AuditSettings()
+    erp: ErpSettings = ErpSettings()
     controls: tuple[str, ...] | None = None  # by default, those that suit the task
 
     @field_validator("controls", mode="before")
@@ -129,7 +134,7 @@ class Job:
 
     def request(self, command: str, corpus: Corpus) -> dict[str, Any]:
         """What makes two runs the same run, beside their models. It holds no name or path."""
-        unshaping = {"training": EXECUTION, "finetune": EXECUTION}
+        unshaping = {"training": EXECUTION, "finetune": EXECUTION, "erp": {"channels"}}
         return {
             "command": command,
             "data": corpus.fingerprint,

@@ -179,6 +179,11 @@ def has_trials(corpus: Corpus) -> bool:
     return not is_tiled and corpus.task.window <= LONGEST_TRIAL_SECONDS
 
 
+def event_offset(corpus: Corpus) -> float | None:
+    """The seconds from its event to each window, where windows are trials."""
+    return corpus.task.offset if corpus.task.is_timed and has_trials(corpus) else None
+
+
 def anonymised(model: Model) -> Model:
     """Under a name that holds no folder."""
     if isinstance(model, Auto):

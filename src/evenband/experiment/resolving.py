@@ -13,6 +13,7 @@ from evenband.decoding.learners.registry import LEARNERS
 from evenband.decoding.stored import DESCRIPTION, WITHIN_A_RUN, read_decoder
 from evenband.errors import EvenbandError
 from evenband.experiment import braindecode
+from evenband.experiment.artefacts import ARTEFACTS, Artefact
 from evenband.experiment.encoder_table import addressed, encoder_table, short_name
 from evenband.experiment.job import Job
 from evenband.experiment.models import AUTO, Auto, Method, Model, OnEncoder
@@ -37,7 +38,7 @@ from evenband.training.recipes import RECIPES
 
 
 def known_names() -> list[str]:
-    return [AUTO, *FEATURE_SETS, *LEARNERS, *RECIPES]
+    return [AUTO, *FEATURE_SETS, *LEARNERS, *ARTEFACTS, *RECIPES]
 
 
 def resolve_model(model: Any, job: Job) -> Model:
@@ -70,7 +71,10 @@ def resolve_models(models: Any, job: Job) -> list[Model]:
 def resolve_auto(job: Job, resolve: Callable[[str, Job], Model] = resolve_model) -> Auto:
     members = []
     for name in job.config.auto.models:
-        if name.lower() == AUTO or not (model := resolve(name, job)).has_frozen_features:
+        if (
+            name.lower() in (AUTO, *ARTEFACTS)
+            or not (model := resolve(name, job)).has_frozen_features
+        ):
             raise EvenbandError(
                 f"`auto` stacks frozen features, and {name} has none. Remove it from [auto]."
             )
@@ -123,7 +127,7 @@ def _is_same(first: Model, second: Model) -> bool:
 
 def _beside_the_known(model: Model, job: Job) -> Model:
     """A user's model does not take the name of a control, which would then be left out."""
-    if model.name in (*FEATURE_SETS, *LEARNERS, "chance") and (
+    if model.name in (*FEATURE_SETS, *LEARNERS, *ARTEFACTS, "chance") and (
         model.name == "chance" or not _is_same(model, _named(model.name, job))
     ):
         say(f"{model.name} is the name of a control, so yours is called {model.name} (yours).")
@@ -175,6 +179,8 @@ def _named(name: str, job: Job) -> Model:
             say(f"{name} is taken as a name. For the folder of that name, write ./{name}.")
         if known == AUTO:
             return resolve_auto(job)
+        if known in ARTEFACTS:
+            return Artefact(known, "artefact")
         if known in LEARNERS:
             return Method(known, "baseline", LEARNERS[known](), known)
         if known in FEATURE_SETS:

@@ -1,8 +1,8 @@
 """One task's windows and folds, and the scores of models on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import combinations
 
 import pandas as pd
@@ -27,19 +27,23 @@ from evenband.evaluation.cross_validation import PARQUET, Predictions, cross_val
 from evenband.evaluation.scoring import as_headlined, chance, score
 from evenband.evaluation.uncertainty import paired_difference
 from evenband.experiment.anonymity import Pseudonyms, anonymous, recordings_only, without_folders
+from evenband.experiment.artefacts import ARTEFACTS, reader_of, with_eog
+from evenband.experiment.explaining import channels_named, evoked_responses, explainer_of, sites_of
 from evenband.experiment.job import Job
-from evenband.experiment.models import LONGEST_TRIAL_SECONDS, Model, has_trials
+from evenband.experiment.models import LONGEST_TRIAL_SECONDS, Model, event_offset, has_trials
 from evenband.experiment.resolving import resolve_model
 from evenband.experiment.sources import Context, EncoderSource, overlap_of
 from evenband.models.checkpoint import WEIGHTS
 from evenband.progress import say
-from evenband.results.scores import Comparison, FoldGroups, Results, Row, Scores
+from evenband.results.explanation import Erp
+from evenband.results.scores import EYES, Comparison, FoldGroups, Results, Row, Scores
 from evenband.storage import write_json
 from evenband.storage.folder import OutputFolder
 from evenband.text import counted, listed
 
 RESULTS = "results.json"
 PREDICTIONS = "predictions.csv"
+AVERAGES = "erp.csv"
 _OF_A_DECODERS_SCORE = {
     "model",
     "mode",
@@ -71,14 +75,19 @@ class Study:
         self.confounds = find_confounds(corpus, self.windows)
         self.store = FeatureStore(self.windows, keys_to_keep(corpus), job.runtime, top)
         self._pseudonyms = Pseudonyms(self.windows.table) if is_anonymous else None
+        self._shown = channels_named(job.config.erp.channels, self.windows)
+        self._not_scored: list[str] = []
 
     def with_controls(self, models: Sequence[Model], calibrate: bool = False) -> list[Model]:
         names = self.job.config.controls
-        names = self._usual_controls() if names is None else names
+        names = (*self._usual_controls(), *self._artefact_controls()) if names is None else names
         models = [model.for_windows(self.windows) for model in models]
         given = {model.name for model in models}
         controls = (resolve_model(name, self.job) for name in dict.fromkeys(names))
         models += [each.for_windows(self.windows) for each in controls if each.name not in given]
+        for model in models:
+            if model.role == "artefact":
+                self._check_artefact(model.name)
         if self.job.mode != "probe" and any(model.role == "stack" for model in models):
             say("`auto` is always probed. To fine-tune, give an encoder: --model evenband-tiny.")
         if not calibrate:
@@ -89,7 +98,7 @@ class Study:
                 "supervised network or your own classifier. Leave one of them out."
             )
         check_centrable(self.windows.table, unit_of(self.corpus.task))
-        return [*models, *(model.centred() for model in models if model.role != "twin")]
+        return [*models, *(m.centred() for m in models if m.role not in ("twin", "artefact"))]
 
     def _usual_controls(self) -> tuple[str, ...]:
         """The general ones, and those that a specialist in this kind of task would use."""
@@ -100,6 +109,31 @@ class Study:
             return *general, *(("waveform",) if is_number else ("xdawn", "waveform", "cca"))
         is_sparse = len(self.windows.ch_names) < _FEWEST_FOR_COVARIANCES
         return *general, "trees" if is_long or is_sparse else "lagged"
+
+    def _artefact_controls(self) -> Iterator[str]:
+        for name in ARTEFACTS:
+            try:
+                self._check_artefact(name)
+                yield name
+            except EvenbandError as error:
+                self._not_scored.append(str(error))
+
+    def _check_artefact(self, name: str) -> None:
+        reader_of(name, self._store_of(name).windows, self.store.task.band, self.store.top)
+
+    def _store_of(self, name: str) -> FeatureStore:
+        return self._store_with_eog if name == EYES else self.store
+
+    @cached_property
+    def _store_with_eog(self) -> FeatureStore:
+        """After ocular cleaning, the question is only what is left in the EEG."""
+        store = self.store
+        windows = self.windows if store.task.ocular else with_eog(self.corpus, self.windows)
+        if windows is self.windows:
+            return store
+        return FeatureStore(
+            windows, store.task.updated({"reference": None}), store.runtime, store.top
+        )
 
     def seen_by(self, sources: Sequence[EncoderSource]) -> list[str]:
         """The test groups that their pretraining saw."""
@@ -137,7 +171,7 @@ class Study:
     def predictions(self, model: Model, seed: int) -> Predictions:
         say(f"Scoring {model.name}" + (f", seed {seed}" if seed != self.job.seed else ""))
         learner_for = self.learner_for(model, replace(self.job, seed=seed), self.folds)
-        table, notes = cross_validate(learner_for, self.store, self.folds, seed)
+        table, notes = cross_validate(learner_for, self._store_of(model.name), self.folds, seed)
         table = table.assign(model=model.name, seed=seed)
         if self.repeats > 1:
             table["repeat"] = table["fold"] // (len(self.folds) // self.repeats)
@@ -196,6 +230,11 @@ class Study:
             rows.append(row := self.row(model, runs))
             tables[model.name] = pd.concat(run.table for run in runs).assign(overlap=row.overlap)
             has_validation |= runs[0].notes.has_validation
+        tested, offset = self._tested.rows(self.windows.table, "test"), event_offset(self.corpus)
+        explainer = explainer_of(self.store, tested, offset, self._pseudonyms)
+        for row in rows:
+            row.explanation = explainer.explain(tables[row.model])
+        del explainer  # it may be large
         comparisons = []
         headlined = {name: as_headlined(table) for name, table in tables.items()}
         for first, second in combinations(sorted(rows, key=lambda row: -row.headline.score), 2):
@@ -213,6 +252,9 @@ class Study:
             comparisons=comparisons,
             confounds=self.confounds,
             restrictions=self.restrictions,
+            not_scored=self._not_scored,
+            erp=self._write_erp(output),
+            sites=sites_of(self.windows),
             repeats=self.repeats,
             classes=self.windows.classes,
             positive=self.windows.target.positive,
@@ -224,6 +266,16 @@ class Study:
         output.write(PREDICTIONS, write_table, pd.concat(tables.values()))
         output.write(RESULTS, write_json, results.content())
         return results
+
+    def _write_erp(self, output: OutputFolder) -> Erp | None:
+        """A decoder's folder is to be handed on, and gets no averages of anyone's signal."""
+        offset = event_offset(self.corpus)
+        if offset is None or self._pseudonyms or self.windows.target.is_number:
+            return None
+        folds = self.folds[: len(self.folds) // self.repeats]
+        erp, averages = evoked_responses(self.store, folds, offset, self._shown)
+        output.write(AVERAGES, write_table, averages.table)
+        return erp
 
     def _resumed(self, model: Model, seed: int, output: OutputFolder) -> Predictions:
         if model.role == "method":  # nothing tells whether a user's code has changed

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from evenband.recordings.transform import Preprocessing, off_is_zero, split_at_commas
+from evenband.recordings.transform import OF_WINDOWS, Preprocessing, off_is_zero, split_at_commas
 from evenband.recordings.units import microvolts_per
 
 USUAL_REJECT = 1000.0  # µV; no EEG is this large
@@ -77,6 +77,10 @@ class ReadOptions(Preprocessing):
 
     _reject_may_be_off = field_validator("reject", mode="before")(off_is_zero)
     _names = field_validator("channels", "pick", mode="before")(split_at_commas)
+
+
+SHAPING_KEYS = ReadOptions.model_fields.keys() - OF_WINDOWS
+"""Those that a prepared signal depends on."""
 
 
 class ReadOptionsWithClasses(ReadOptions):

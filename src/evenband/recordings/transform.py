@@ -1,16 +1,21 @@
 """What is done to every signal, be it a file, an array or an MNE object."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from evenband.errors import EvenbandError
 from evenband.recordings.recording import SFREQ
 from evenband.settings import Settings
 
 if TYPE_CHECKING:
     from evenband.dsp.filters import ZeroPhaseFilter
 
+OcularMethod = Literal["ica", "regression"]
+
 MAINS = (50.0, 60.0)
+OF_WINDOWS = frozenset({"baseline", "ocular"})
+"""The keys that a decoder applies to each window by itself. They change no prepared signal."""
 _LOWEST_HIGH_PASS = 0.01  # Hz; the filter is then five minutes long
 
 
@@ -51,6 +56,15 @@ class Preprocessing(Settings):
         description="Re-reference to 'average' or to the mean of the named channels, or keep it as "
         "'recorded'. Default: a decoder of 8 or more unipolar channels takes their average.",
     )
+    baseline: tuple[float | None, float | None] | None = Field(
+        None,
+        description="Seconds from the event, as in [-0.2, 0]. Each channel loses its mean there.",
+    )
+    ocular: OcularMethod | None = Field(
+        None,
+        description="Remove blinks and eye movements by 'ica' or 'regression', fitted on the "
+        "training windows without their labels.",
+    )
 
     _mains_may_be_off = field_validator("line_freq", mode="before")(off_is_zero)
     _reference_names = field_validator("reference", mode="before")(split_at_commas)
@@ -65,6 +79,36 @@ class Preprocessing(Settings):
                 f"then a higher one up to {SFREQ / 2:g} Hz"
             )
         return band
+
+    @field_validator("baseline", mode="before")
+    @classmethod
+    def _is_an_interval(cls, seconds: Any) -> Any:
+        if seconds is None or isinstance(seconds, bool):
+            return (None, 0) if seconds else None
+        if not isinstance(seconds, list | tuple) or len(seconds) != 2:
+            raise ValueError("expected a start and an end in seconds, as in [-0.2, 0]")
+        return seconds
+
+    @field_validator("ocular", mode="before")
+    @classmethod
+    def _is_a_method(cls, method: Any) -> Any:
+        word = str(method).strip().lower()
+        return {"true": "ica", "false": None, "off": None, "none": None}.get(word, word)
+
+    def baseline_samples(self, offset: float, n_times: int) -> tuple[int, int] | None:
+        """`start, stop` in a window that begins `offset` s after its event. Both ends count."""
+        if self.baseline is None:
+            return None
+        ends = offset, offset + n_times / SFREQ
+        start, end = (e if s is None else s for s, e in zip(self.baseline, ends, strict=True))
+        first, last = (round((seconds - offset) * SFREQ) for seconds in (start, end))
+        if not 0 <= first < last <= n_times:
+            raise EvenbandError(
+                f"`baseline` is {start:g} to {end:g} s, which is no interval within the window of "
+                f"{ends[0]:g} to {ends[1]:g} s. All are seconds from the event: for a baseline of "
+                "[-0.2, 0], set offset = -0.2."
+            )
+        return first, min(last + 1, n_times)
 
     def filter(self, stated_mains: float | None = None) -> "ZeroPhaseFilter":
         from evenband.dsp.filters import ZeroPhaseFilter  # SciPy is slow to import

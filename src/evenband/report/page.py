@@ -119,12 +119,13 @@ Block = Paragraph | Bullets | Table | Plot | Subsection
 
 @dataclass(frozen=True)
 class Section:
-    """The sentences of `summary`, and any `warnings`, go to the top of the page."""
+    """The page opens with `answer`, and then every section's `summary` and `warnings`."""
 
     title: str
     blocks: Sequence[Block]
     summary: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    answer: Sequence[str] = ()
 
 
 def plot(

@@ -8,7 +8,8 @@ import pandas as pd
 
 from evenband.data.names import natural_key
 from evenband.evaluation.metrics import METRICS
-from evenband.report import numbers, people, verdict
+from evenband.report import erp, explanation, numbers, people, verdict
+from evenband.report.answer import answer, is_above_chance, subject_of
 from evenband.report.page import (
     COLOURS,
     INK,
@@ -40,6 +41,7 @@ _ROLES = {
     "method": ("your method", COLOURS[4]),
     "twin": ("untrained twin", "#93a1b0"),
     "baseline": ("classical baseline", COLOURS[1]),
+    "artefact": ("artefacts alone", COLOURS[7]),
 }
 _P_VALUE = " p is how often guessing reaches that balanced accuracy, by permutation."
 _MOST_NAMED_CLASSES = 6
@@ -69,16 +71,20 @@ def sections(content: Results, is_decoder: bool = False) -> list[Section]:
             else _metrics(content, models)
         )
         blocks.append(Subsection("The scores of single windows", [table], folded=True))
-    if remarks := [f"{r.model}: {text}" for r in models for text in r.remarks]:
+    remarks = [f"{r.model}: {text}" for r in models for text in r.remarks]
+    if remarks := content.not_scored + remarks:
         blocks.append(
             Subsection("Remarks", [Bullets(remarks)], folded=len(remarks) > _MOST_OPEN_ROWS)
         )
     blocks += [*_differences(content), *_seeds(content, models), *_folds(content, models)]
     warnings = verdict.confound_warnings(content.confounds)
     warnings += verdict.overlap_warnings((r.model, r.overlap) for r in models)
+    said = [verdict.of_best(content)] * is_decoder + verdict.sentences(content)
+    explained = subject_of(content, is_decoder)
     return [
-        Section("", [], [verdict.of_decoder(content)] if is_decoder else []),
-        Section("Scores", blocks, verdict.sentences(content), warnings),
+        Section("Scores", blocks, said, warnings, answer(content, is_decoder)),
+        explanation.section(content, explained, is_above_chance(content, explained)),
+        erp.section(content),
         *(
             []
             if content.is_number
@@ -156,7 +162,7 @@ def _scores(content: Results, models: Sequence[Row]) -> Block:
 
 
 def _metrics(content: Results, models: Sequence[Row]) -> Table:
-    plain = [result for result in models if result.role != "calibrated"]
+    plain = verdict.contenders(content)
     best = {metric: max(result.metric(metric) for result in plain) for metric in METRICS}
     guesses = [result for result in content.results if result.role == "chance"]
     tuned = any(result.mode != "probe" for result in models)

@@ -83,23 +83,32 @@ def confound_warnings(confounds: Sequence[Confound]) -> list[str]:
     return [f"Confound: {each.description} A model may be reading that." for each in confounds]
 
 
-def sentences(content: Results) -> list[str]:
-    calibrated = [result for result in ranked(content) if result.role == "calibrated"]
-    best, *others = (result for result in ranked(content) if result not in calibrated)
-    level = content.level
-    guess = "predicting the mean" if content.is_number else "chance"
+def contenders(content: Results) -> list[Row]:
+    """The models that may be called the best, best first."""
+    rows = [result for result in ranked(content) if result.role not in ("calibrated", "artefact")]
+    return rows or ranked(content)
+
+
+def of_best(content: Results) -> str:
+    best, *others = contenders(content)
+    own = best.headline
+    p = f"; p = {number(own.p_value, 4)}" if own.p_value else ""
     score = (
         f"{a_score(content, best)} on {'test' if best.overlap else 'held-out'} {content.unit}s "
-        f"(95% interval {span(best.headline.ci)}; {guess} is {number(level)})"
+        f"(95% interval {span(own.ci)}; {_guess(content)} is {number(content.level)}{p})"
     )
-    said = [
-        f"The best model is {marked(best)}, with {score}."
-        if others
-        else f"{marked(best)} has {score}."
-    ]
-    said += in_practice(content, best)
-    if all(result.headline.ci[0] <= level for result in (best, *others)):
-        said.append(f"No model is clearly above {guess}." if others else "That may be chance.")
+    if others:
+        return f"The best model is {marked(best)}, with {score}."
+    return f"{marked(best)} has {score}."
+
+
+def sentences(content: Results) -> list[str]:
+    """What follows `of_best`."""
+    calibrated = [result for result in ranked(content) if result.role == "calibrated"]
+    best, *others = contenders(content)
+    said = in_practice(content, best)
+    if others and all(result.headline.ci[0] <= content.level for result in (best, *others)):
+        said.append(f"No model is clearly above {_guess(content)}.")
     if others:
         said.append(_lead(content, best, others[0]))
     by_name = {result.model: result for result in (best, *others)}
@@ -141,7 +150,7 @@ def of_decoder(content: Results) -> str:
     n_tested = own.headline.n_windows
     tested = f"{n_tested:,} people" if content.is_by_person else counted(n_tested, "window")
     return (
-        f"This decoder {does} with {marked(own)}. Cross-validated on {tested}, its "
+        f"This decoder {does} with {marked(own)}: cross-validated on {tested}, its "
         f"{content.measure} is {number(own.headline.score)} (95% interval {span(own.headline.ci)})."
     )
 
@@ -155,6 +164,10 @@ def difference(content: Results, first: Row, second: Row) -> list[float] | None:
         if pair == (second.model, first.model):
             return [-high, -low]
     return None
+
+
+def _guess(content: Results) -> str:
+    return "predicting the mean" if content.is_number else "chance"
 
 
 def _lead(content: Results, best: Row, second: Row) -> str:

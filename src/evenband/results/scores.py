@@ -5,10 +5,12 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
+from evenband.results.explanation import Erp, Explanation
 from evenband.results.record import Interval, Record, Result
 from evenband.settings import Table
 
-Role = Literal["encoder", "stack", "method", "calibrated", "twin", "baseline", "chance"]
+Role = Literal["encoder", "stack", "method", "calibrated", "twin", "baseline", "artefact", "chance"]
+EYES, MUSCLES = "eye-artefacts", "muscle-artefacts"
 Overlap = bool | Literal["unknown"]
 """Whether pretraining saw the test data. Only False is clean."""
 OVERLAP_MEANINGS: dict[Overlap, str] = {
@@ -86,6 +88,7 @@ class Row(Scores):
     chosen_on: list[str] = []
     """The units that the inner folds really held out."""
     remarks: list[str] = []
+    explanation: Explanation | None = None
 
 
 class Comparison(Result):
@@ -119,6 +122,11 @@ class Results(Record):
     confounds: list[Confound] = []
     restrictions: list[str] = []
     """What was taken from the signal because only some classes have it."""
+    not_scored: list[str] = []
+    """Why a usual control is missing."""
+    erp: Erp | None = None
+    sites: dict[str, tuple[float, float, float]] = {}
+    """Where the channels lie, in metres in MNE's head frame."""
     repeats: int = 1
     classes: list[str]
     """Empty for a number."""

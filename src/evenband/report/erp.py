@@ -1,0 +1,160 @@
+"""The evoked responses: averages, difference waves, scalp maps and decoding over time."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from evenband.report.explanation import draw_curve
+from evenband.report.page import (
+    COLOURS,
+    INK,
+    MUTED,
+    Block,
+    Paragraph,
+    Plot,
+    Section,
+    Subsection,
+    Table,
+    colours,
+    label,
+    number,
+    plot,
+    span,
+)
+from evenband.report.scalp import Sites, scalp_map
+from evenband.results.explanation import Erp, Evoked, OverTime
+from evenband.results.scores import Results
+from evenband.text import counted
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_WAVES, _MOST_MAPS, _MOST_COLUMNS = 10, 4, 2
+_TIME = "Time from the event (s)"
+
+
+def section(content: Results) -> Section:
+    if (erp := content.erp) is None:
+        return Section("", [])
+    corrected = (
+        "Each window has lost its mean over the baseline."
+        if content.task.get("baseline")
+        else "No baseline was subtracted; the task key `baseline` does that."
+    )
+    spread = f"Shading is ± one standard error over {erp.over}s."
+    chosen = " Channels that were chosen for a large difference flatter it, so this is no test."
+    peaks = [
+        [each.name, each.peak.channel, *map(number, (each.peak.time, each.peak.microvolts))]
+        for each in erp.differences
+    ]
+    blocks: list[Block] = [
+        Paragraph(
+            f"Windows are averaged within each {erp.over}, and then over them. {corrected} "
+            "erp.csv holds every channel."
+        ),
+        _waves(erp, erp.averages, "erp-averages", f"Each class's average. {spread}"),
+        _waves(erp, erp.differences, "erp-differences", f"Difference waves. {spread}{chosen}"),
+        Table(["Difference", "Clearest at", "Time (s)", "µV"], peaks),
+    ]
+    if content.sites:
+        blocks += [
+            _maps(erp, erp.averages, content.sites, "erp-maps", "Each class's average"),
+            _maps(erp, erp.differences, content.sites, "erp-difference-maps", "The differences"),
+        ]
+    blocks.append(Subsection("Decoding over time", _decoding(erp.decoding, content, erp.over)))
+    return Section("Evoked responses", blocks, [when_decodable(erp.decoding)])
+
+
+def when_decodable(decoding: OverTime) -> str:
+    if not decoding.clusters:
+        return "At no single time do the voltages tell the classes apart."
+    runs = " and ".join(
+        f"{span(each.span, 2)} s (p = {number(each.p_value)})" for each in decoding.clusters
+    )
+    return f"The voltages alone tell the classes apart from {runs}."
+
+
+def _waves(erp: Erp, evoked: Sequence[Evoked], name: str, caption: str) -> Plot:
+    evoked = evoked[:_MOST_WAVES]
+    channels = list(dict.fromkeys(channel for each in evoked for channel in each.waves))
+    n_rows = -(-len(channels) // _MOST_COLUMNS)
+
+    def draw(figure: "Figure") -> None:
+        n_columns = min(len(channels), _MOST_COLUMNS)
+        grid = figure.subplots(n_rows, n_columns, sharex=True, sharey=True, squeeze=False)
+        for axes, channel in zip(grid.flat, channels, strict=False):
+            for each, colour in zip(evoked, colours(len(evoked)), strict=True):
+                if channel in each.waves:
+                    draw_curve(axes, erp.times, each.waves[channel], colour, each.name)
+            axes.axhline(0, color=MUTED, lw=0.8)
+            axes.axvline(0, color=MUTED, lw=0.8)
+            axes.set(title=label(channel), xlim=(erp.times[0], erp.times[-1]))
+        for axes in grid.flat[len(channels) :]:
+            axes.remove()
+        figure.supxlabel(_TIME, color=MUTED, fontsize=9)
+        figure.supylabel("µV", color=MUTED, fontsize=9)
+        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=4)
+
+    numbers = pd.concat(
+        pd.DataFrame(
+            {"average": each.name, "channel": channel, "time": erp.times}
+            | {"microvolts": curve.mean, "standard error": curve.error}
+        )
+        for each in evoked
+        for channel, curve in each.waves.items()
+    )
+    return plot(draw, caption, 0.8 + 1.55 * n_rows, name=name, numbers=numbers)
+
+
+def _maps(erp: Erp, evoked: Sequence[Evoked], sites: Sites, name: str, what: str) -> Plot:
+    shown = [each for each in evoked[:_MOST_MAPS] if each.maps]
+    limit = max(np.abs(list(each.maps.values())).max() for each in shown)
+    titles = [f"{span(seconds, 2)} s" for seconds in erp.spans]
+
+    def draw(figure: "Figure") -> None:
+        grid = figure.subplots(len(shown), len(titles), squeeze=False)
+        for row, each in zip(grid, shown, strict=True):
+            for n, axes in enumerate(row):
+                values = {channel: means[n] for channel, means in each.maps.items()}
+                image = scalp_map(axes, values, sites, limit, is_signed=True)
+            row[0].set_ylabel(label(each.name, 30).replace(" − ", "\n− "), color=INK)
+        for axes, title in zip(grid[0], titles, strict=True):
+            axes.set_title(title, loc="center")
+        figure.colorbar(image, ax=grid, label="µV", shrink=0.8 / len(shown) ** 0.5, pad=0.01)
+
+    numbers = pd.DataFrame(
+        [(each.name, channel, *means) for each in shown for channel, means in each.maps.items()],
+        columns=["average", "channel", *titles],
+    )
+    caption = f"{what}, as the mean over each span of time. The nose is up."
+    return plot(draw, caption, 0.4 + 1.3 * len(shown), name=name, numbers=numbers)
+
+
+def _decoding(decoding: OverTime, content: Results, unit: str) -> list[Block]:
+    times, curve = np.array(decoding.times), decoding.balanced_accuracy
+    numbers = pd.DataFrame(
+        {"time": times, "balanced accuracy": curve.mean, "standard error": curve.error}
+    ).assign(cluster_p=np.nan)
+
+    def draw(figure: "Figure") -> None:
+        axes = figure.subplots()
+        draw_curve(axes, decoding.times, curve, COLOURS[0], "")
+        axes.axhline(content.level, color=MUTED, lw=1, ls=(0, (3, 3)))
+        axes.axvline(0, color=MUTED, lw=0.8)
+        for each in decoding.clusters:
+            axes.axvspan(*each.span, 0, 0.035, color=INK, lw=0)
+        axes.margins(x=0, y=0.12)
+        axes.set(xlabel=_TIME, ylabel="Balanced accuracy")
+
+    for each in decoding.clusters:
+        numbers.loc[(each.span[0] <= times) & (times < each.span[1]), "cluster_p"] = each.p_value
+    caption = (
+        f"A linear discriminant on all channels at each time, scored on held-out {content.unit}s, "
+        f"± one standard error over {unit}s. The dashed line is chance. Black bars are clusters "
+        f"with p ≤ 0.05 in {counted(decoding.n_permutations, 'permutation')}, with "
+        f"{decoding.permuted}. A cluster shows that there is an effect, not exactly when it starts."
+    )
+    drawn = plot(draw, caption, 2.6, name="decoding-over-time", numbers=numbers)
+    return [Paragraph(when_decodable(decoding)), drawn]
