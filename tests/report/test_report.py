@@ -191,7 +191,7 @@ def test_a_decoders_page_opens_with_its_own_score_not_the_best(tmp_path):
     content = results({"own": 0.6, "better": 0.9})
     content["data"] = {"name": "training data", "fingerprint": "f", "simulated": True}
     page = page_of(tmp_path, results=content, decoder={})
-    assert re.search(r"apart with own\..* is 0\.600 .*The best model is better", page.text, re.S)
+    assert re.search(r"apart with own: .* is 0\.600 .*The best model is better", page.text, re.S)
     assert "Simulated data:" in page.text
 
 

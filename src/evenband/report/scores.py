@@ -79,7 +79,7 @@ def sections(content: Results, is_decoder: bool = False) -> list[Section]:
     blocks += [*_differences(content), *_seeds(content, models), *_folds(content, models)]
     warnings = verdict.confound_warnings(content.confounds)
     warnings += verdict.overlap_warnings((r.model, r.overlap) for r in models)
-    said = [verdict.of_best(content)] * is_decoder + verdict.sentences(content)
+    said = verdict.sentences(content)[0 if is_decoder else 1 :]  # the answer has the first
     explained = subject_of(content, is_decoder)
     return [
         Section("Scores", blocks, said, warnings, answer(content, is_decoder)),

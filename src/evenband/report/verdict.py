@@ -103,10 +103,10 @@ def of_best(content: Results) -> str:
 
 
 def sentences(content: Results) -> list[str]:
-    """What follows `of_best`."""
+    """The first is `of_best`."""
     calibrated = [result for result in ranked(content) if result.role == "calibrated"]
     best, *others = contenders(content)
-    said = in_practice(content, best)
+    said = [of_best(content), *in_practice(content, best)]
     if others and all(result.headline.ci[0] <= content.level for result in (best, *others)):
         said.append(f"No model is clearly above {_guess(content)}.")
     if others:
