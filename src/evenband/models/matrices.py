@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -11,7 +12,13 @@ _N_ROOTS, _N_TERMS = 6, 16
 
 
 def identity_like(matrices: Tensor) -> Tensor:
-    return torch.eye(matrices.shape[-1], device=matrices.device).to(matrices.dtype)
+    return _identity(matrices.shape[-1], matrices.dtype, matrices.device)
+
+
+@lru_cache(maxsize=64)
+@torch.inference_mode(False)  # a cached tensor is used in training too
+def _identity(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.eye(size, device=device).to(dtype)
 
 
 def mean_eigenvalue(matrices: Tensor) -> Tensor:
@@ -33,13 +40,14 @@ def square_roots(matrices: Tensor, condition: float) -> tuple[Tensor, Tensor]:
     """
     size, identity = matrices.shape[-1], identity_like(matrices)
     trace = size * mean_eigenvalue(matrices)
-    root, inverse, least = matrices / trace, identity, (size * condition) ** -0.5
+    root, least = (matrices / trace).reshape(-1, size, size), (size * condition) ** -0.5
+    inverse = identity.expand_as(root)
     while 1 - least > torch.finfo(matrices.dtype).eps ** 0.75:
         stretch = math.sqrt(3 / (1 + least + least**2))
-        step = torch.sub(1.5 * stretch * identity, inverse @ root, alpha=0.5 * stretch**3)
-        root, inverse = root @ step, step @ inverse
+        step = torch.baddbmm(identity, inverse, root, beta=1.5 * stretch, alpha=-0.5 * stretch**3)
+        root, inverse = root.bmm(step), step.bmm(inverse)
         least *= 1.5 * stretch - 0.5 * stretch**3 * least**2
-    return root * trace.sqrt(), inverse / trace.sqrt()
+    return root.reshape_as(matrices) * trace.sqrt(), inverse.reshape_as(matrices) / trace.sqrt()
 
 
 def logarithm(matrices: Tensor) -> Tensor:
@@ -71,7 +79,12 @@ def logarithm_by_products(matrices: Tensor) -> Tensor:
 
 def upper_triangle(matrices: Tensor) -> Tensor:
     """Each matrix as a vector of the same norm."""
-    size = matrices.shape[-1]
-    places = [row * size + column for row in range(size) for column in range(row, size)]
-    identity = identity_like(matrices)
-    return (matrices * (identity + math.sqrt(2) * (1 - identity))).flatten(-2)[..., places]
+    places, gains = _triangle(matrices.shape[-1], matrices.dtype, matrices.device)
+    return matrices.flatten(-2).index_select(-1, places) * gains
+
+
+@lru_cache(maxsize=64)
+@torch.inference_mode(False)
+def _triangle(size: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    rows, columns = torch.triu_indices(size, size, device=device)
+    return rows * size + columns, (2 - (rows == columns).to(dtype)).sqrt()

@@ -112,9 +112,9 @@ class TangentSpace(Encoder):
 
     def regression(self, present: list[int]) -> Tensor:
         """`(n_matrices, n_channels, n_present)`: each channel's estimate from those present."""
+        if len(present) == self.typical.shape[-1]:
+            return identity_like(self.typical).expand_as(self.typical)
         known = self.typical[:, present]
-        if len(present) == known.shape[-1]:
-            return identity_like(known).expand_as(known)
         _, inverse_root = square_roots(known[:, :, present], known.shape[-1] / _SHRINKAGE)
         return known.mT @ inverse_root @ inverse_root
 
@@ -135,7 +135,7 @@ class TangentSpace(Encoder):
         rows = [montage.ch_names.index(fitted[index]) for index in present]
         if not rows:  # nothing to go by: the features of a silent window
             present, rows, signal = [0], [0], torch.zeros_like(signal)
-        return _shrunk(self.covariances(signal[:, rows], present))
+        return _shrunk(self.covariances(signal.index_select(1, torch.tensor(rows)), present))
 
 
 class Riemann(TangentSpace):
@@ -147,6 +147,8 @@ class Riemann(TangentSpace):
         return {"typical": _shrunk(_band_covariances(signal).mean(0))}
 
     def covariances(self, signal: Tensor, present: list[int]) -> Tensor:
+        if len(present) == self.typical.shape[-1]:
+            return _band_covariances(signal).double()
         estimate = self.regression(present)
         unexplained = self.typical - estimate @ self.typical[:, present]
         return estimate @ _band_covariances(signal).double() @ estimate.mT + unexplained

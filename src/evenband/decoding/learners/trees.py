@@ -49,10 +49,14 @@ class Forest(Head):
 
     def scores(self, features: Tensor) -> Tensor:
         values = torch.where(features.isnan(), self.centre, features)
-        nodes = self.roots.expand(features.shape[0], -1)
+        # `gather` takes a third of the time that indexing does, for one window.
+        nodes, feature, threshold, successors = (
+            table.expand(features.shape[0], -1)
+            for table in (self.roots, self.feature, self.threshold, self.successors)
+        )
         for _ in range(self.settings.depth):
-            is_above = values.gather(1, self.feature[nodes]) > self.threshold[nodes]
-            nodes = self.successors[2 * nodes + is_above.long()]
+            is_above = values.gather(1, feature.gather(1, nodes)) > threshold.gather(1, nodes)
+            nodes = successors.gather(1, is_above.long().add(nodes, alpha=2))
         votes = self.shares[nodes].mean(1)
         return votes if self.settings.n_classes == 1 else (votes + _DOUBT).log()
 
