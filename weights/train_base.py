@@ -100,8 +100,18 @@ TASKS = {
         {
             "instruction": ["Is this stimulus the rare target?", "P300 oddball"],
             "descriptions": {
-                "non-target": ["a frequent stimulus that is ignored", "nontarget", "standard", "non-target stimulus"],
-                "target": ["a rare stimulus that is attended", "oddball", "deviant", "target stimulus"],
+                "non-target": [
+                    "a frequent stimulus that is ignored",
+                    "nontarget",
+                    "standard",
+                    "non-target stimulus",
+                ],
+                "target": [
+                    "a rare stimulus that is attended",
+                    "oddball",
+                    "deviant",
+                    "target stimulus",
+                ],
             },
         }
     ],

@@ -1,7 +1,7 @@
 """`fit` and `predict`: a decoder made from labelled data, and applied to new recordings."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -15,16 +15,19 @@ from evenband.decoding.new_data import (
 from evenband.decoding.predictions import write_table
 from evenband.decoding.stored import DESCRIPTION, describe
 from evenband.errors import EvenbandError
-from evenband.experiment.job import ConfigLike, Job, PathLike, training_flags
+from evenband.experiment.job import Config, ConfigLike, Job, PathLike, training_flags
 from evenband.experiment.models import AUTO, Model, anonymised, identities, inputs
 from evenband.experiment.resolving import (
+    find_decoder,
     load_decoder,
     resolve_model,
     resolve_models,
 )
 from evenband.experiment.sources import Instance
 from evenband.experiment.study import PREDICTIONS, RESULTS, Study
+from evenband.experiment.unfitted import zero_shot_decoder
 from evenband.models.checkpoint import WEIGHTS
+from evenband.models.shipped import BASE
 from evenband.models.wrapped import Wrapped
 from evenband.progress import say
 from evenband.report import REPORT, write_report
@@ -86,9 +89,10 @@ def fit(
 def predict(
     data: Any,
     /,
-    model: Any,
+    model: Any = None,
     *,
     out: PathLike | None = None,
+    mode: Literal["zero-shot"] | None = None,
     device: str = "auto",
     precision: str = "auto",
     overwrite: bool = False,
@@ -97,12 +101,20 @@ def predict(
     """A row for each window of `data`, from the decoder `model`; also written to `out`, if given.
 
     Windows lie at the decoder's events in a file that has them, and end to end in any other.
+    With `mode="zero-shot"` no decoder is needed: evenband-base, or the `prime` checkpoint that
+    `model` names, chooses among the task's `descriptions`.
     `attrs["refused"]` maps each file that gave no row to the reason.
     """
     runtime = Runtime.choose(device, precision)
     file = None if out is None else OutputFile(out, (".csv", ".parquet"), overwrite)
-    decoder = load_decoder(model)
-    corpus = open_like(decoder.spec, data, task_keys)
+    if mode == "zero-shot" and not find_decoder(model):
+        corpus = open_corpus(data, **task_keys)
+        decoder = zero_shot_decoder(model or BASE, corpus, Job(runtime, 0, Config(), mode))
+    elif model is None or mode not in (None, "zero-shot"):
+        raise EvenbandError("Give --model with a decoder's folder, or --mode zero-shot.")
+    else:
+        decoder = load_decoder(model)
+        corpus = open_like(decoder.spec, data, task_keys)
     request = ["predict", describe(decoder), runtime.precision, corpus.task.model_dump(mode="json")]
     names = corpus.files["recording"].tolist()
     is_due = file is not None and file.claim(

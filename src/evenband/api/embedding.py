@@ -27,6 +27,7 @@ from evenband.experiment.resolving import (
 )
 from evenband.experiment.sources import Context
 from evenband.models.pooling import Pooling
+from evenband.models.shipped import BASE
 from evenband.progress import say
 from evenband.storage import atomic
 from evenband.storage.output_file import OutputFile
@@ -35,7 +36,7 @@ from evenband.storage.output_file import OutputFile
 def embed(
     data: Any,
     /,
-    model: Any,
+    model: Any = BASE,
     *,
     out: PathLike | None = None,
     pooling: Pooling = "mean",

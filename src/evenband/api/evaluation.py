@@ -7,7 +7,7 @@ from evenband.data.opening import open_corpus
 from evenband.decoding.learners.learner import Mode
 from evenband.errors import EvenbandError
 from evenband.experiment.job import ConfigLike, Job, PathLike, training_flags
-from evenband.experiment.models import identities, inputs
+from evenband.experiment.models import AUTO, identities, inputs
 from evenband.experiment.overview import OVERVIEW, write_overview
 from evenband.experiment.resolving import (
     resolve_models,
@@ -20,7 +20,7 @@ from evenband.storage.folder import OutputFolder
 def evaluate(
     data: Any,
     /,
-    model: Any,
+    model: Any = AUTO,
     *,
     out: PathLike | None = None,
     mode: Mode = "probe",

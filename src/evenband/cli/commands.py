@@ -147,7 +147,7 @@ def evaluate(
     data: Data,
     /,
     *,
-    model: Models,
+    model: Models | None = None,
     out: Folder,
     mode: Mode = "probe",
     probe: Probe = None,
@@ -167,7 +167,7 @@ def evaluate(
     """Score models on held-out subjects, beside their untrained twins and classical baselines."""
     results = evenband.evaluate(
         data,
-        model,
+        model or "auto",
         out=out,
         mode=mode,
         probe=probe,
@@ -277,14 +277,18 @@ def predict(
     data: Data,
     /,
     *,
-    model: Annotated[str, Parameter(help="A decoder's folder, or hf:OWNER/NAME.")],
+    model: Annotated[str | None, Parameter(help="A decoder's folder, or hf:OWNER/NAME.")] = None,
     out: Annotated[Path, Parameter(help="A .csv or .parquet file.")],
+    mode: Annotated[
+        Literal["zero-shot"] | None,
+        Parameter(help="Go by the words of each class, with no decoder."),
+    ] = None,
     overwrite: Overwrite = False,
     device: Device | None = None,
     task: TaskKeys | None = None,
 ) -> None:
     """Apply a decoder to new recordings. They need no labels."""
-    flags = keywords(device, task)
+    flags = keywords(device, task) | {"mode": mode}
     printing.predictions(evenband.predict(data, model, out=out, overwrite=overwrite, **flags))
     printing.written(Predictions=out)
 
@@ -294,7 +298,7 @@ def embed(
     data: Data,
     /,
     *,
-    model: Model,
+    model: Model = "evenband-base",
     out: Annotated[Path, Parameter(help="A .parquet or .npz file.")],
     pooling: Annotated[
         Literal["mean", "time", "flatten"],

@@ -17,8 +17,11 @@ Folder = Annotated[Path, Parameter(help="The folder for the results.")]
 Overwrite = Annotated[bool, Parameter(help="Replace other results that evenband wrote there.")]
 Jobs = Annotated[int | None, Parameter(help="Recordings read at once. Default: one a core.")]
 Mode = Annotated[
-    Literal["probe", "lora", "finetune"],
-    Parameter(help="Keep the encoder frozen, train low-rank updates to it, or train all of it."),
+    Literal["probe", "lora", "finetune", "zero-shot"],
+    Parameter(
+        help="Keep the encoder frozen, train low-rank updates to it, train all of it, or fit "
+        "nothing and go by the words of each class."
+    ),
 ]
 Probe = Annotated[
     Literal["ridge", "paper-50m", "paper-1b"] | None,
@@ -34,7 +37,7 @@ Controls = Annotated[
 Layer = Annotated[int | None, Parameter(help="Read the encoder after this layer.")]
 ConfigFile = Annotated[Path | None, Parameter(help="A TOML file of model and training settings.")]
 MODEL_HELP = (
-    "A checkpoint folder, a recipe (fame-tiny), a baseline (such as riemann, cca or trees), "
+    "evenband-base, a checkpoint folder, a recipe (fame-tiny), a baseline (such as riemann), "
     "auto, random:RECIPE, braindecode:CLASS[:WEIGHTS], hf:OWNER/NAME or your own, as FILE.py:NAME."
 )
 Model = Annotated[str, Parameter(help=MODEL_HELP)]
@@ -106,6 +109,7 @@ _SEVERAL_WORDS: dict[str, tuple[Callable[[list[str]], Any], str]] = {
     "baseline": (_items, "-0.2 0"),
     "rename": (_pairs, "'EEG 001=Fp1,EEG 002=Fp2'"),
     "classes": (_pairs, "1=rest,2=task"),
+    "descriptions": (_pairs, "'left=imagined left hand' 'right=imagined right hand'"),
     "covariates": (_items, "age,sex"),
     "split": (_split, "'{validation=[3], test=[4,5]}'"),
 }

@@ -83,6 +83,7 @@ def inspection(found: Mapping[str, Any]) -> None:
 
 def scores(content: Table) -> None:
     from evenband.report.answer import artefact_warning, subject_of
+    from evenband.report.verdict import zero_shot_notes
 
     results = Results(**content)
     ranked = sorted(results.results, key=lambda r: (r.role == "calibrated", -r.headline.score))
@@ -115,7 +116,8 @@ def scores(content: Table) -> None:
     for state, meaning in OVERLAP_MEANINGS.items():
         if any(result.overlap == state for result in ranked):
             line(f"{_MARKS[state].strip()} {meaning}, so the score may be inflated.")
-    for text in (*results.restrictions, *(f"Confound: {c.description}" for c in results.confounds)):
+    confounds = (f"Confound: {confound.description}" for confound in results.confounds)
+    for text in (*zero_shot_notes(results), *results.restrictions, *confounds):
         line(text)
     if ranked[-1].role == "calibrated":
         line(f"Calibrated rows used each test {results.unit}'s own unlabelled windows.")

@@ -64,6 +64,10 @@ class Task(ReadOptions):
         None,
         description="Columns of the table, such as age, sex and site, to check scores against.",
     )
+    descriptions: dict[str, tuple[str, ...]] | None = Field(
+        None, description="Each class in words, for zero-shot decoding. Default: its name."
+    )
+    instruction: tuple[str, ...] | None = Field(None, description="The task in words, likewise.")
     background: str | None = Field(
         None, min_length=1, description="The class of all the time that no event covers."
     )
@@ -108,6 +112,15 @@ class Task(ReadOptions):
         if nested := [raw for raw, name in classes.items() if isinstance(name, Mapping)]:
             raise ValueError(f'put a label with a dot in quotes, as in "{nested[0]}.5" = "name"')
         return {str(raw).strip(): str(name).strip() for raw, name in classes.items()} or None
+
+    @field_validator("descriptions", "instruction", mode="before")
+    @classmethod
+    def _one_wording_or_several(cls, words: Any) -> Any:
+        if isinstance(words, Mapping):
+            return {str(name).strip(): cls._one_wording_or_several(w) for name, w in words.items()}
+        if isinstance(words, str):
+            return (words.strip(),) if words.strip() else ()
+        return words
 
     @field_validator("split", mode="before")
     @classmethod

@@ -24,6 +24,7 @@ from evenband.decoding.input_spec import InputSpec
 from evenband.decoding.predictions import prediction_table
 from evenband.errors import EvenbandError, validated
 from evenband.models.channels import missing
+from evenband.models.prime.encoder import PrimeEncoder
 from evenband.progress import say
 from evenband.recordings.options import SHAPING_KEYS
 from evenband.recordings.transform import OF_WINDOWS, Preprocessing
@@ -135,6 +136,12 @@ def predictions_for(decoder: Decoder, corpus: Corpus, runtime: Runtime) -> pd.Da
         ]:
             files = listed(table["recording"][which].unique(), 3)
             say(f"Unfamiliar {words} ({counted(which.sum(), 'window')} of {files}).")
+    for encoder in decoder.embedder.encoders:
+        if isinstance(encoder, PrimeEncoder):
+            for remark in encoder.remarks(decoder.spec.channels):
+                say(remark)
+            if doubt := encoder.settings.doubt:
+                rows["prediction"], rows["doubt"] = None, doubt
     if table["label"].isna().all():
         del rows["label"]
     if n_rejected := int(table["rejected"].sum()):

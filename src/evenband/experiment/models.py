@@ -13,6 +13,7 @@ from evenband.decoding.learners.gradient import PAPER_PROBES, FineTuning, Gradie
 from evenband.decoding.learners.learner import BestOf, Centred, Learner
 from evenband.decoding.learners.probe import Probe
 from evenband.decoding.learners.stack import Stack
+from evenband.decoding.learners.zero_shot import ZeroShot
 from evenband.errors import EvenbandError
 from evenband.experiment.anonymity import without_folders
 from evenband.experiment.job import Job, ProbeSettings, SelectSettings
@@ -111,6 +112,9 @@ class OnEncoder(Model):
 
     def _learner(self, context: Context) -> Learner:
         job, candidates = context.job, self.origin.candidates(context)
+        if job.mode == "zero-shot" and self.role != "baseline":
+            assert context.corpus is not None
+            return ZeroShot(self.origin.encoder(context), context.corpus.task)
         learners = [(_learner_of(encoder, job), traits) for encoder, traits in candidates]
         return BestOf(learners) if any(traits for _, traits in learners) else learners[0][0]
 

@@ -31,6 +31,7 @@ from evenband.models.checkpoint import CONFIG, WEIGHTS, Checkpoint
 from evenband.models.encoder import Encoder
 from evenband.models.hub import download
 from evenband.models.registry import ENCODERS, FEATURE_SETS
+from evenband.models.shipped import BASE, BASE_FOLDER
 from evenband.models.wrapped import Wrapped, detached
 from evenband.progress import say
 from evenband.storage import checksum
@@ -38,7 +39,7 @@ from evenband.training.recipes import RECIPES
 
 
 def known_names() -> list[str]:
-    return [AUTO, *FEATURE_SETS, *LEARNERS, *ARTEFACTS, *RECIPES]
+    return [AUTO, BASE, *FEATURE_SETS, *LEARNERS, *ARTEFACTS, *RECIPES]
 
 
 def resolve_model(model: Any, job: Job) -> Model:
@@ -177,6 +178,8 @@ def _named(name: str, job: Job) -> Model:
     if known in known_names() and (name == known or not is_checkpoint):
         if is_checkpoint:
             say(f"{name} is taken as a name. For the folder of that name, write ./{name}.")
+        if known == BASE or (known == AUTO and job.mode == "zero-shot"):
+            return OnEncoder.of(Stored(BASE, Checkpoint(BASE_FOLDER)))
         if known == AUTO:
             return resolve_auto(job)
         if known in ARTEFACTS:
@@ -238,7 +241,7 @@ def _stored(name: str, folder: Path) -> Stored:
     meant = _suggestion(kinds.get(name.lower(), name), [*names, *kinds.values()])
     raise EvenbandError(
         f"The model {name!r} is not a folder or a known name.{meant} Give a "
-        f"checkpoint folder, a recipe ({', '.join(RECIPES)}), "
+        f"checkpoint folder, {BASE}, a recipe ({', '.join(RECIPES)}), "
         f"a baseline ({', '.join([*FEATURE_SETS, *LEARNERS])}), "
         "auto, FILE.py:NAME, random:RECIPE, braindecode:CLASS[:WEIGHTS] or hf:OWNER/NAME."
     )

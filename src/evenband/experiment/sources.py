@@ -248,7 +248,8 @@ class ToPretrain(EncoderSource):
         if corpus is None:
             raise EvenbandError(
                 f"{self.name} is a recipe, and no weights ship with it. Run `evenband pretrain "
-                f"DATA --model {self.name} --out DIR` and give DIR, or use random:{self.name}."
+                f"DATA --model {self.name} --out DIR` and give DIR, or use evenband-base or "
+                f"random:{self.name}."
             )
         corpora, allowed = self.data(corpus, context)
         recipe = fitted_window(self.recipe, corpora)

@@ -77,7 +77,7 @@ def sections(content: Results, is_decoder: bool = False) -> list[Section]:
             Subsection("Remarks", [Bullets(remarks)], folded=len(remarks) > _MOST_OPEN_ROWS)
         )
     blocks += [*_differences(content), *_seeds(content, models), *_folds(content, models)]
-    warnings = verdict.confound_warnings(content.confounds)
+    warnings = verdict.zero_shot_notes(content) + verdict.confound_warnings(content.confounds)
     warnings += verdict.overlap_warnings((r.model, r.overlap) for r in models)
     said = verdict.sentences(content)[0 if is_decoder else 1 :]  # the answer has the first
     explained = subject_of(content, is_decoder)

@@ -83,6 +83,12 @@ def confound_warnings(confounds: Sequence[Confound]) -> list[str]:
     return [f"Confound: {each.description} A model may be reading that." for each in confounds]
 
 
+def zero_shot_notes(content: Results) -> list[str]:
+    """How the words of each class were taken, or why they had no answer."""
+    rows = [row for row in content.results if row.mode == "zero-shot" and row.role == "encoder"]
+    return [f"{row.model}: {remark}" for row in rows for remark in row.remarks]
+
+
 def contenders(content: Results) -> list[Row]:
     """The models that may be called the best, best first."""
     rows = [result for result in ranked(content) if result.role not in ("calibrated", "artefact")]

@@ -261,7 +261,9 @@ def _check(decoder: Decoder, threshold: float | None, task_keys: Table) -> None:
             f"A stream takes no {listed(unknown)}. Of the task's keys, it takes {listed(OWN_KEYS)}."
         )
     if threshold is not None and decoder.target.is_number:
-        raise EvenbandError("This decoder gives a number, not probabilities. Leave `threshold` out.")
+        raise EvenbandError(
+            "This decoder gives a number, not probabilities. Leave `threshold` out."
+        )
     if threshold is not None and not 0 <= threshold <= 1:
         raise EvenbandError(f"`threshold` is {threshold}. Give a probability, from 0 to 1.")
 
