@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from data.eeg_files import noise, write_edf
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -21,6 +21,7 @@ from evenband.experiment.study import Study
 from evenband.models.registry import FEATURE_SETS
 
 KEYS = {"pattern": "{subject}_{label}.edf", "folds": 3, "window": 1}
+AGES = KEYS | {"target": "number", "split": {"test": [1, 4, 7]}}
 BRIEF = {
     "encoder": {"width": 16, "layers": 2, "heads": 2},
     "training": {"steps": 2, "batch_size": 4},
@@ -60,18 +61,33 @@ def cohorts(tmp_path_factory):
     return original, signal, labels
 
 
-def last_fit(folder, model, settings):
+@pytest.fixture(scope="module")
+def aged(tmp_path_factory):
+    """The same for a number. Its split is listed, as new numbers would be dealt anew."""
+    original, signal, labels = (tmp_path_factory.mktemp("people") / "data" for _ in range(3))
+    for person in range(9):
+        write_edf(original / f"{person}_{20 + person}.edf", (1 + person / 8) * noise(person, 6))
+    for folder in (signal, labels):
+        shutil.copytree(original, folder)
+    for person in AGES["split"]["test"]:
+        name = f"{person}_{20 + person}.edf"
+        write_edf(signal / name, 3 * noise(50 + person, 6))
+        (labels / name).rename(labels / f"{person}_{900 - person}.edf")
+    return original, signal, labels
+
+
+def last_fit(folder, model, settings, keys=KEYS):
     """After the other folds, so that whatever they have cached is at hand."""
     settings = dict(settings)
     is_centred = settings.pop("is_centred", False)
     job = Job.make(0, "cpu", "fp32", BRIEF, **settings)
-    study, model = Study(open_corpus(folder, **KEYS), job), resolve_model(model, job)
+    study, model = Study(open_corpus(folder, **keys), job), resolve_model(model, job)
     learner_for = study.learner_for(model.centred() if is_centred else model, job, study.folds)
     return [fit_fold(learner_for(fold), study.store, fold, 0) for fold in study.folds][-1]
 
 
-def check_blind(cohorts, model, settings):
-    first, *others = (last_fit(folder, model, settings) for folder in cohorts)
+def check_blind(cohorts, model, settings, keys=KEYS):
+    first, *others = (last_fit(folder, model, settings, keys) for folder in cohorts)
     signal = torch.from_numpy(noise(99, seconds=4)).float().reshape(3, 4, 200).transpose(0, 1)
     cap = first.decoder.spec.channels
     for other in others:
@@ -89,6 +105,14 @@ def check_blind(cohorts, model, settings):
 @pytest.mark.parametrize("way", WAYS)
 def test_a_fold_fits_the_same_whatever_its_test_people_hold(cohorts, way):
     check_blind(cohorts, *WAYS[way])
+
+
+@pytest.mark.parametrize("way", ["auto", "paper's probe", "fine-tuning", "estimator", "network"])
+def test_so_does_a_fold_that_fits_a_number(aged, way):
+    model, settings = WAYS[way]
+    if way == "estimator":
+        model = make_pipeline(SPREAD[0], LinearRegression())
+    check_blind(aged, model, settings, AGES)
 
 
 def test_it_notices_a_cache_that_forgets_who_was_trained_on(cohorts, tmp_path, monkeypatch):

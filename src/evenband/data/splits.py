@@ -43,7 +43,10 @@ class Fold:
         if self.validation:
             return self
         train = table.iloc[self.rows(table, "train")]
-        for hand in _deal(train, self.unit, _VALIDATION_ONE_IN):
+        one_in = _VALIDATION_ONE_IN
+        if holds_numbers(train["label"]):  # two people may both lie at the mean, and show nothing
+            one_in = int(np.clip(train[self.unit].nunique() // 4, 3, one_in))
+        for hand in _deal(train, self.unit, one_in):
             aside = train[self.unit].isin(hand)
             if _n_classes(train[aside]) == _n_classes(train[~aside]) == _n_classes(train):
                 return replace(self, train=_without(self.train, hand), validation=hand)

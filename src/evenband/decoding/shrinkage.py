@@ -5,7 +5,8 @@ The numbers are standardised, so a factor of 0 would predict the training mean.
 
 import numpy as np
 
-_LEAST_SLOPE, _MOST_SLOPE = 0.05, 8.0
+_LEAST_SLOPE, _MOST_SLOPE = 0.05, 4.0
+_DOUBTERS = 3  # imagined people who say that no prediction needs stretching
 
 
 def fit_slope(predicted: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -28,8 +29,8 @@ def slope_over_clusters(
         predicted = np.bincount(clusters, predicted) / np.bincount(clusters)
         truth, clusters = truth[firsts], np.arange(len(firsts))
     slope = fit_slope(predicted, truth)[0]
-    predicted, truth = predicted - predicted.mean(), truth - truth.mean()
+    slope -= max(slope - 1, 0) * _DOUBTERS / (len(firsts) + _DOUBTERS)
     lead = predicted @ truth
     residuals = predicted * (truth - lead / (predicted @ predicted + 1e-12) * predicted)
-    variance = (np.bincount(clusters, residuals) ** 2).sum() * len(firsts) / max(len(firsts) - 2, 1)
+    variance = (np.bincount(clusters, residuals) ** 2).sum() * len(firsts) / max(len(firsts) - 1, 1)
     return slope, float(lead / (np.sqrt(variance) + 1e-12))

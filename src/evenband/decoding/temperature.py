@@ -13,6 +13,7 @@ from evenband.decoding.shrinkage import fit_slope, slope_over_clusters
 
 _TELLING_VALUES = 2**17
 _LUCKY_Z = 2.5  # held-out folds that share training data, and a choice among settings, reach this
+_LUCKY_Z_OF_A_SLOPE = 1.5  # lower, as shrinking changes a number and leaves a class as it is
 _LEAST_FREEDOM = 5
 _LEAST_TRUST = 0.05  # not 0, so that the likeliest class stays the same
 
@@ -81,19 +82,20 @@ def trust(logits: np.ndarray, labels: np.ndarray, clusters: np.ndarray) -> float
     """
     if holds_numbers(labels):
         slope, t = slope_over_clusters(logits[:, 0].astype(np.float64), labels, clusters)
-        return max(slope * _beyond_luck(t, len(set(clusters))), _LEAST_TRUST)
+        z = max(_normal(t, len(set(clusters))), _LUCKY_Z_OF_A_SLOPE)
+        return max(slope * (1 - (_LUCKY_Z_OF_A_SLOPE / z) ** 2), _LEAST_TRUST)
     weights, sizes = balanced_weights(labels) / len(labels), class_sums(clusters, labels)
     evidence = logits - weights @ logits
     evidence = (evidence - evidence.mean(1, keepdims=True))[np.arange(len(labels)), labels]
     lead, n_clusters = weights @ evidence, np.count_nonzero(sizes.sum(1))
     residuals = np.bincount(clusters, weights * (evidence - lead))
     error = np.sqrt((residuals**2).sum() * n_clusters / max(n_clusters - 1, 1)) + 1e-12
-    factor = _beyond_luck(lead / error, int(n_clusters))
+    factor = 1 - (_LUCKY_Z / max(_normal(lead / error, int(n_clusters)), _LUCKY_Z)) ** 4
     if (sizes > 0).sum(1).max() == 1:
         factor *= min(1, fit_temperature(logits, labels, (sizes > 0).sum(0))[0])
     return max(float(factor), _LEAST_TRUST)
 
 
-def _beyond_luck(t: float, n_clusters: int) -> float:
-    z = -ndtri(stdtr(max(n_clusters - 2, _LEAST_FREEDOM), -t))
-    return float(1 - (_LUCKY_Z / max(z, _LUCKY_Z)) ** 4)
+def _normal(t: float, n_clusters: int) -> float:
+    """The z that is as unlikely as `t`."""
+    return float(-ndtri(stdtr(max(n_clusters - 2, _LEAST_FREEDOM), -t)))

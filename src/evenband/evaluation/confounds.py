@@ -11,7 +11,7 @@ import pandas as pd
 
 from evenband.data.clusters import clusters_of
 from evenband.data.corpus import Corpus
-from evenband.data.filing import file_recordings
+from evenband.data.columns import column_names, column_of
 from evenband.data.windows import Windows
 from evenband.errors import EvenbandError
 from evenband.evaluation.uncertainty import p_value
@@ -88,18 +88,9 @@ def _facts(corpus: Corpus, windows: Windows) -> Iterator[tuple[str, pd.Series]]:
 def _table_columns(corpus: Corpus) -> pd.DataFrame:
     """The label tables' other columns, with a row for each of the corpus's files."""
     columns = pd.DataFrame(index=corpus.files.index, dtype=object)
-    for number, shard in enumerate(corpus.shards):
-        own = corpus.files[corpus.files["shard"] == number]
-        paths = own["key"].map(shard.index.dropna(subset="key").set_index("key")["recording"])
-        for column in () if shard.table is None else shard.table.columns:
-            if column.strip().casefold() == (shard.task.label or "").strip().casefold():
-                continue
-            task = shard.task.model_copy(
-                update={"label": column, "classes": None, "background": None}
-            )
-            with suppress(EvenbandError):  # a column that is no label
-                values = file_recordings(paths.tolist(), task, shard.table).fields["label"]
-                columns.loc[own.index, f"{column} (of the table)"] = values.set_axis(own.index)
+    for name in column_names(corpus):
+        with suppress(EvenbandError):  # a column that is no label
+            columns[f"{name} (of the table)"] = column_of(corpus, name)
     # A column with another value for each person or file only names them.
     n_named = corpus.files["subject"].nunique() or len(columns)
     is_a_name = [columns[c].nunique() >= n_named and not _is_measure(columns[c]) for c in columns]

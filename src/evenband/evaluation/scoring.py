@@ -38,9 +38,9 @@ def people_of(predictions: pd.DataFrame, target: Target) -> pd.DataFrame:
     return people.assign(recording=people["subject"], onset=0.0)
 
 
-def as_headlined(predictions: pd.DataFrame) -> pd.DataFrame:
+def as_headlined(predictions: pd.DataFrame, is_by_person: bool | None = None) -> pd.DataFrame:
     """The table that the headline is of: of people where the label is theirs, else of windows."""
-    if not label_belongs_to_person(predictions):
+    if not (label_belongs_to_person(predictions) if is_by_person is None else is_by_person):
         return predictions
     classes = [column[2:] for column in predictions if column.startswith("p_")]
     return people_of(predictions, Target(classes))

@@ -6,7 +6,6 @@ from pathlib import Path
 import pandas as pd
 
 from evenband.decoding.predictions import write_table
-from evenband.evaluation.metrics import METRICS
 from evenband.report import REPORT, audit, formats, provenance, suite_plots, suite_tables
 from evenband.report.data import is_simulated, simulation_warning
 from evenband.report.figures import plots_in
@@ -26,6 +25,7 @@ from evenband.report.verdict import confound_warnings, overlap_warnings
 from evenband.results.audit import Entry
 from evenband.results.scores import Confound
 from evenband.storage import write_text
+from evenband.suites.headlines import as_shown, title
 from evenband.text import counted, listed
 
 _TABLES = ("scores", "metrics", "differences", "sweeps", "costs", "bias", "correlations")
@@ -40,6 +40,7 @@ _MOST_OPEN_ROWS = 12
 
 
 def write_suite_report(folder: Path, content: Record) -> None:
+    content = as_shown(content)
     sheets: dict[str, list[Sheet]] = {}
 
     def table(name: str, sheet: Sheet) -> list[Block]:
@@ -107,8 +108,7 @@ def summary(content: Record) -> list[str]:
         f"{counted(len(content['seeds']), 'seed')}."
     ]
     if len(content["ranking"]) > 1:
-        best, metric = content["ranking"][0], METRICS[content["metric"]].title
-        metric = metric if metric.isupper() else metric[0].lower() + metric[1:]
+        best, metric = content["ranking"][0], title(content, starts=False)
         score = f"{metric} {number(best['mean'])}"
         tied = [p["model"] for p in content["ranking"] if p["mean_rank"] == best["mean_rank"]]
         also = f" {listed(tied[1:])} ranks the same." if len(tied) > 1 else ""
@@ -120,18 +120,19 @@ def summary(content: Record) -> list[str]:
         else:
             said.append(f"{best['model']} scores highest ({score}).{also}")
     return [" ".join(said)] + [
-        _compared(pair) for pair in content["comparisons"][:_MOST_IN_SUMMARY]
+        _compared(pair, title(content, is_asked=False, starts=False))
+        for pair in content["comparisons"][:_MOST_IN_SUMMARY]
     ]
 
 
-def _compared(pair: Record) -> str:
+def _compared(pair: Record, measure: str) -> str:
     tasks, difference = pair["tasks"], number(pair["difference"], signed=True)
     said = f"Against {pair['against']}, {pair['model']}"
     if len(tasks) == 1:
         interval = tasks[0]["ci"]
         reading = "a clear difference" if excludes_zero(interval) else "which may be chance"
         reading = f"{span(interval, signed=True)}, {reading}" if interval else "on other windows"
-        return f"{said} differs by {difference} in balanced accuracy ({reading})."
+        return f"{said} differs by {difference} in {measure} ({reading})."
     clear = [task["difference"] > 0 for task in tasks if excludes_zero(task["ci"])]
     sides = [
         f"{side} on {n}" for side, n in (("ahead", sum(clear)), ("behind", clear.count(False))) if n
@@ -140,8 +141,8 @@ def _compared(pair: Record) -> str:
         f"It is clearly {' and '.join(sides)}." if clear else "No task shows a clear difference."
     )
     return (
-        f"{said} is ahead on {pair['wins']} of {len(tasks)} tasks ({difference} in balanced "
-        f"accuracy, on average). {reading}"
+        f"{said} is ahead on {pair['wins']} of {len(tasks)} tasks ({difference} in "
+        f"{measure}, on average). {reading}"
     )
 
 
@@ -206,7 +207,7 @@ def _tasks(content: Record) -> Table:
         row.append(str(len(task["channels"])))
         if scored:
             row += [f"{task['n_windows']:,}", f"{task['n_folds']} by {task['unit']}"]
-            row.append(listed(task["classes"], 6))
+            row.append(listed(task["classes"], 6) or "a number")
         rows.append(row)
     caption = "With one subject, an interval is over recordings and says nothing of other people."
     alone = scored and any(task["n_subjects"] < 2 for task in content["tasks"])

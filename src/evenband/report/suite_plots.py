@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evenband.evaluation.metrics import METRICS
 from evenband.report.page import (
     COLOURS,
     MUTED,
@@ -19,6 +18,7 @@ from evenband.report.page import (
 )
 from evenband.report.suite_tables import BIAS_METRICS, Record, marked
 from evenband.results.scores import worst
+from evenband.suites.headlines import headlined, title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,12 +38,12 @@ def scores(content: Record) -> Plot:
 
     def draw(axes: "Axes", task: Record) -> None:
         own = [results[name, task["name"]] for name in names]
-        rows = [(marked(r), r["balanced_accuracy"], r["ci"]) for r in own]
+        rows = [(marked(r), headlined(r)["score"], r["ci"]) for r in own]
         _estimates(axes, rows, [palette[name] for name in names])
-        axes.axvline(task["chance"]["balanced_accuracy"], **_DASHED)
+        axes.axvline(headlined(task["chance"])["score"], **_DASHED)
         axes.set_title(label(task["name"], 22))
 
-    caption = "Balanced accuracy, with its 95% interval. The dashed line is chance."
+    caption = f"{title(content, is_asked=False)}, with its 95% interval. The dashed line is chance."
     return _panels(content["tasks"], draw, caption, 0.75 + 0.27 * len(names), sharey=True)
 
 
@@ -61,23 +61,22 @@ def differences(content: Record) -> Plot:
         axes.set_title(f"{first}\nminus {second}")
 
     caption = (
-        "Differences in balanced accuracy, task by task, with paired 95% intervals. To the right "
-        "of the line, the first model is ahead."
+        f"Differences in {title(content, is_asked=False, starts=False)}, task by task, with "
+        "paired 95% intervals. To the right of the line, the first model is ahead."
     )
     height = 0.95 + 0.27 * len(content["tasks"])
     return _panels(content["comparisons"], draw, caption, height, most_columns=3)
 
 
 def score_curves(content: Record, sweep: Record) -> Plot:
-    metric = content["metric"]
 
     def draw(axes: "Axes", task: Record) -> None:
         own = [result for result in sweep["results"] if result["task"] == task["name"]]
-        _curves(axes, sweep, own, metric, _palette(content, own))
-        axes.axhline(task["chance"][metric], **_DASHED)
+        _curves(axes, sweep, own, "score", _palette(content, own))
+        axes.axhline(task["chance"]["score"], **_DASHED)
         axes.set_title(label(task["name"], 22))
 
-    caption = f"{METRICS[metric].title} against {sweep['key']}. The dashed line is chance."
+    caption = f"{title(content)} against {sweep['key']}. The dashed line is chance."
     return _panels(content["tasks"], draw, caption + _shading(content), 2.7, legend=True)
 
 
@@ -111,8 +110,8 @@ def correlations(found: Sequence[Record]) -> Plot:
 
 
 def scatter(content: Record, task: str, readout: str) -> Plot:
-    metric, place = content["metric"], (task, readout)
-    score = {r["model"]: r[metric] for r in content["results"] if r["task"] == task}
+    place = (task, readout)
+    score = {r["model"]: r["score"] for r in content["results"] if r["task"] == task}
     rows = [
         r for r in content["bias"] if (r["task"], r["readout"]) == place and r["model"] in score
     ]
@@ -135,7 +134,7 @@ def scatter(content: Record, task: str, readout: str) -> Plot:
         for found in content["correlations"]
         if (found["task"], found["readout"]) == place and not found["without"]
     ]
-    caption = f"{METRICS[metric].title} on {task} against each metric (read-out: {readout})."
+    caption = f"{title(content)} on {task} against each metric (read-out: {readout})."
     return _panels(panels, draw, caption, 2.1, sharey=True, legend=True)
 
 

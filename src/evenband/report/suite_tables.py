@@ -1,13 +1,14 @@
 """A suite's tables: each as it is read, and as the plain numbers of its CSV file."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from evenband.evaluation.metrics import METRICS
 from evenband.report.page import Cell, Table, number, span
 from evenband.report.scores import mean_and_sd
 from evenband.report.verdict import MARKS, mark
 from evenband.results.scores import OVERLAP_MEANINGS, Overlap, worst
+from evenband.suites.headlines import EVERY_METRIC, title
 from evenband.text import listed
 
 Record = Mapping[str, Any]
@@ -23,22 +24,22 @@ class Sheet(NamedTuple):
 
 def scores(content: Record) -> Sheet:
     """Models by tasks, with whichever are more going down the page."""
-    metric, tasks = content["metric"], content["tasks"]
+    metric, tasks = "score", content["tasks"]
     results = {(result["model"], result["task"]): result for result in content["results"]}
-    best = {t["name"]: max(results[m, t["name"]][metric] for m in content["models"]) for t in tasks}
+    best = {t["name"]: max(_merit(results[m, t["name"]]) for m in content["models"]) for t in tasks}
     several = len(tasks) > 1
     rows: list[Row] = [["Model", *best, *["Mean", "Wins", "Mean rank"] * several]]
     records = []
     for place in content["ranking"]:
         own = [results[place["model"], task] for task in best]
         cells = [
-            Cell(_score(result, metric), strong=best[result["task"]] - result[metric] < 1e-10)
+            Cell(_score(result, metric), strong=best[result["task"]] - _merit(result) < 1e-10)
             for result in own
         ]
         overall = [number(place["mean"]), str(place["wins"]), number(place["mean_rank"], 2)]
         rows.append([place["model"], *cells, *overall * several])
         records += [
-            _plain(result, [metric]) | {key: place[key] for key in ("wins", "mean_rank")}
+            _plain(result, [result["metric"]]) | {key: place[key] for key in ("wins", "mean_rank")}
             for result in own
         ]
     levels = [task["chance"][metric] for task in tasks]
@@ -47,26 +48,27 @@ def scores(content: Record) -> Sheet:
     if len(tasks) > len(rows):
         rows = [list(column) for column in zip(*rows, strict=True)]
         rows[0][0] = "Task"
-    caption = f"{METRICS[metric].title}{_spread(content)}. The best on each task is bold."
+    caption = f"{title(content)}{_spread(content)}. The best on each task is bold."
     return Sheet(_table(rows, caption, content["results"]), records)
 
 
 def metrics(content: Record) -> Sheet:
     order = [task["name"] for task in content["tasks"]]
     results = sorted(content["results"], key=lambda result: order.index(result["task"]))
+    shown = [metric for metric in EVERY_METRIC if any(metric in result for result in results)]
     rows: list[Row] = [
         [
             "Task",
             "Model",
-            *(metric.title for metric in METRICS.values()),
-            "Balanced accuracy, 95% interval",
+            *(EVERY_METRIC[metric].title for metric in shown),
+            f"{title(content, is_asked=False)}, 95% interval",
         ]
     ]
     rows += [
-        [r["task"], marked(r), *(_mean_and_sd(r, metric) for metric in METRICS), span(r["ci"])]
+        [r["task"], marked(r), *(_mean_and_sd(r, metric) for metric in shown), span(r["ci"])]
         for r in results
     ]
-    records = [_plain(result, list(METRICS)) | {"mode": result["mode"]} for result in results]
+    records = [_plain(result, shown) | {"mode": result["mode"]} for result in results]
     return Sheet(_table(rows, f"Every metric{_spread(content)}.", results), records)
 
 
@@ -81,8 +83,8 @@ def differences(content: Record) -> Sheet:
             for task in pair["tasks"]
         ]
         if len(lines) > 1:
-            title = f"mean (ahead on {pair['wins']} of {len(lines)})"
-            lines.append({**pair, "task": title, "overlap": worst(x["overlap"] for x in lines)})
+            name = f"mean (ahead on {pair['wins']} of {len(lines)})"
+            lines.append({**pair, "task": name, "overlap": worst(x["overlap"] for x in lines)})
         for line in lines:
             shown = number(line["difference"], signed=True) + _mark(line)
             cell = Cell(shown, strong=excludes_zero(line["ci"]))
@@ -91,14 +93,14 @@ def differences(content: Record) -> Sheet:
                 names | {key: line[key] for key in ("task", "difference", "overlap")} | _ends(line)
             )
     caption = (
-        "Differences in balanced accuracy, paired on the same test windows; bold where the "
-        "interval excludes zero. A mean's interval is over tasks."
+        f"Differences in {title(content, is_asked=False, starts=False)}, paired on the same test "
+        "data; bold where the interval excludes zero. A mean's interval is over tasks."
     )
     return Sheet(_table(rows, caption, records), records)
 
 
 def sweep(content: Record, curve: Record) -> Sheet:
-    metric, lines = content["metric"], dict[tuple[str, str], Row]()
+    metric, lines = "score", dict[tuple[str, str], Row]()
     for result in curve["results"]:
         lines.setdefault((result["task"], result["model"]), []).append(_score(result, metric))
     order = [task["name"] for task in content["tasks"]]
@@ -107,11 +109,11 @@ def sweep(content: Record, curve: Record) -> Sheet:
     sizes = ("n_labelled", "pretraining_hours", "parameters", "flops")
     records = [
         {"sweep": curve["title"], "value": result["point"]}
-        | _plain(result, list(METRICS))
+        | _plain(result, [name for name in EVERY_METRIC if name in result])
         | {key: result[key] for key in sizes}
         for result in curve["results"]
     ]
-    caption = f"{METRICS[metric].title} for each value of {curve['key']}{_spread(content)}."
+    caption = f"{title(content)} for each value of {curve['key']}{_spread(content)}."
     return Sheet(_table(rows, caption, curve["results"]), records)
 
 
@@ -182,7 +184,7 @@ def correlations(content: Record) -> Sheet:
     for row, record in zip(rows[1:], records[:: len(BIAS_METRICS)], strict=True):
         row[3] = f"{row[3]}{_mark(record)}"
     caption = (
-        f"Pearson's r between each metric and {METRICS[content['metric']].title.lower()}, "
+        f"Pearson's r between each metric and {title(content, starts=False)}, "
         "over n models, with its 95% interval; bold where that excludes zero."
     )
     return Sheet(_table(rows, caption, records), records)
@@ -207,12 +209,16 @@ def _table(rows: Sequence[Row], caption: str, shown: Sequence[Record] = ()) -> T
     return Table([str(name) for name in rows[0]], rows[1:], caption)
 
 
+def _merit(result: Record) -> float:
+    return result["sign"] * result["score"]
+
+
 def _score(result: Record, metric: str) -> str:
     return _mean_and_sd(result, metric) + _mark(result)
 
 
 def _mean_and_sd(result: Record, metric: str) -> str:
-    return mean_and_sd(result[metric], (result.get("sd") or {}).get(metric))
+    return mean_and_sd(result.get(metric, math.nan), (result.get("sd") or {}).get(metric))
 
 
 def marked(record: Record) -> str:
@@ -231,8 +237,8 @@ def _spread(content: Record) -> str:
 def _plain(result: Record, shown: Sequence[str]) -> dict[str, Any]:
     record = {"model": result["model"], "task": result["task"]}
     for metric in shown:
-        record |= {metric: result[metric], f"{metric}_sd": (result.get("sd") or {}).get(metric)}
-        if metric == "balanced_accuracy":
+        record |= {metric: result.get(metric), f"{metric}_sd": (result.get("sd") or {}).get(metric)}
+        if metric in ("balanced_accuracy", "r2"):
             record |= _ends(result)
     return record | {"overlap": result["overlap"]}
 

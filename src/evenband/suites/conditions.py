@@ -11,6 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from evenband.data.splits import Fold, Subset
+from evenband.data.target import strata
 from evenband.data.windows import Windows
 from evenband.decoding.embedder import Embedder
 from evenband.training.inference import needs_cpu
@@ -31,10 +32,10 @@ class PartlyLabelled(Fold):
 
 def fewer_labels(fold: Fold, table: pd.DataFrame, share: float, seed: int) -> Fold:
     order = np.random.default_rng([seed, 1]).permutation(len(table))
-    kept = []
+    kept, kinds = [], strata(table)
     for rows in (fold.rows(table, "train"), fold.rows(table, "validation")):
         shuffled = rows[order[rows].argsort()]
-        for places in table.iloc[shuffled].groupby("label").indices.values():
+        for places in kinds.iloc[shuffled].groupby(kinds).indices.values():
             kept.append(shuffled[places[: max(round(share * len(places)), _FEWEST_IN_A_CLASS)]])
     return PartlyLabelled(**asdict(fold), labelled=np.concatenate(kept))
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evenband.evaluation.metrics import METRICS
 from evenband.suites import statistics
 from evenband.suites.cells import Cells, Entry
+from evenband.suites.headlines import figures, headlined
 from evenband.suites.pooling import OnPool
 from evenband.suites.suite import Suite, Sweep
 
 _OF_A_POINT = (
-    *("model", "task", *METRICS, "ci", "p_value", "sd", "overlap"),
+    *("model", "task", "overlap"),
     *("parameters", "flops", "n_labelled", "pretraining_hours", "cells"),
 )
 
@@ -34,7 +34,7 @@ def described(entry: Entry) -> dict[str, Any]:
         task["restrictions"] = study.restrictions
         task |= {
             "n_windows": guess.n_windows,
-            "chance": {key: guess.metric(key) for key in METRICS},
+            "chance": figures(guess.content()),
         }
     return task | {"task": entry.job.record(entry.corpus).task}
 
@@ -56,7 +56,8 @@ def _result(entry: Entry, cells: Cells) -> dict[str, Any]:
 
 def findings(plan: Suite, entries: Sequence[Entry], cells: Cells) -> dict[str, Any]:
     results = [_result(entry, cells) for entry in scored(plan, entries)]
-    scores = {(r["model"], r["task"]): r["balanced_accuracy"] for r in results}
+    scores = {(r["model"], r["task"]): headlined(r)["score"] for r in results}
+    shown = [headlined(result, plan.metric) for result in results]
     comparisons = []
     for first, second in plan.pairs if plan.score else []:
         ours, theirs = ([e for e in entries if e.name == name] for name in (first, second))
@@ -76,11 +77,11 @@ def findings(plan: Suite, entries: Sequence[Entry], cells: Cells) -> dict[str, A
     bias = statistics.bias_over_seeds(audits)
     return {
         "results": results,
-        "ranking": statistics.ranking(results, plan.metric) if results else [],
+        "ranking": statistics.ranking(shown, "score") if results else [],
         "comparisons": comparisons,
         "audits": audits,
         "bias": bias,
-        "correlations": statistics.correlations(bias, results, plan.metric, plan.without),
+        "correlations": statistics.correlations(bias, shown, "score", plan.without),
     }
 
 
@@ -88,7 +89,9 @@ def curves(plan: Suite, sweep: Sweep, entries: Sequence[Entry], cells: Cells) ->
     results = []
     for entry in scored(plan, entries):
         result = _result(entry, cells)
-        results.append({"point": entry.point} | {key: result.get(key) for key in _OF_A_POINT})
+        results.append(
+            {"point": entry.point} | {key: result.get(key) for key in _OF_A_POINT} | figures(result)
+        )
     of_encoders = audited(plan, entries)
     n_encoders = len({(entry.name, entry.task, entry.audit_key(0)) for entry in of_encoders})
     changes_encoders = n_encoders * len(sweep.values) > len(of_encoders)

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from evenband.bias.settings import TARGETS
+from evenband.evaluation.scoring import as_headlined
 from evenband.evaluation.uncertainty import paired_difference
 from evenband.results.scores import worst
 
@@ -19,25 +20,28 @@ _WINDOW = ["seed", "recording", "onset", "label"]
 
 def ranking(results: Sequence[Record], metric: str) -> list[dict[str, Any]]:
     """Best first. Models that tie on a task share the win and take their mean rank."""
-    scores = pd.DataFrame(results).pivot(index="task", columns="model", values=metric).round(10)
-    ranks = scores.rank(axis=1, ascending=False).mean()
-    wins = scores.eq(scores.max(axis=1), axis=0).sum()
-    table = pd.DataFrame({"mean": scores.mean(), "wins": wins, "mean_rank": ranks})
-    table = table.sort_values(["mean_rank", "mean"], ascending=[True, False])
-    return table.reset_index().to_dict("records")
+    rows = pd.DataFrame(results)
+    rows["merit"] = rows[metric] * rows.get("sign", 1)
+    merits = rows.pivot(index="task", columns="model", values="merit").round(10)
+    ranks = merits.rank(axis=1, ascending=False).mean()
+    wins = merits.eq(merits.max(axis=1), axis=0).sum()
+    means = rows.groupby("model")[["merit", metric]].mean().round(10)
+    table = means.rename(columns={metric: "mean"}).assign(wins=wins, mean_rank=ranks)
+    table = table.sort_values(["mean_rank", "merit"], ascending=[True, False])
+    return table.drop(columns="merit").reset_index().to_dict("records")
 
 
 def paired_interval(
     first: Sequence[pd.DataFrame], second: Sequence[pd.DataFrame]
 ) -> list[float] | None:
-    """Of the difference in balanced accuracy; None unless both were tested on the same windows."""
+    """Of the difference in the headline score; None unless both were tested on the same windows."""
     ours, theirs = (
         pd.concat(runs).sort_values(_WINDOW, kind="stable", ignore_index=True)
         for runs in (first, second)
     )
-    return (
-        list(paired_difference(ours, theirs)[1]) if ours[_WINDOW].equals(theirs[_WINDOW]) else None
-    )
+    if not ours[_WINDOW].equals(theirs[_WINDOW]):
+        return None
+    return list(paired_difference(as_headlined(ours), as_headlined(theirs))[1])
 
 
 def over_tasks(differences: Sequence[float]) -> dict[str, Any]:

@@ -19,10 +19,10 @@ from pydantic import (
 from evenband.data.task import anchored
 from evenband.decoding.learners.learner import Mode
 from evenband.errors import EvenbandError, validated
-from evenband.evaluation.metrics import METRICS
 from evenband.experiment.job import Config
 from evenband.settings import Settings, Table
 from evenband.storage import read_toml
+from evenband.suites.headlines import EVERY_METRIC
 from evenband.text import listed
 from evenband.training.recipes import merged
 
@@ -146,8 +146,8 @@ class Suite(Settings):
         for key, values in mentioned.items():
             if unknown := [name for name in values if name not in names]:
                 raise ValueError(f"`{key}` names {listed(unknown)}. Use one of {listed(names, 30)}")
-        if self.metric not in METRICS:
-            raise ValueError(f"`metric` is {self.metric!r}. Use one of {listed(METRICS)}")
+        if self.metric not in EVERY_METRIC:
+            raise ValueError(f"`metric` is {self.metric!r}. Use one of {listed(EVERY_METRIC, 20)}")
         if not self.offsets or len(set(self.offsets)) < len(self.offsets):
             raise ValueError("`seeds` must list one seed or more, each once")
         if not self.score and not self.audits:

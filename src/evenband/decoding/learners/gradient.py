@@ -73,7 +73,7 @@ class Supervision(Schedule):
         from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
         if holds_numbers(truth):
-            return fit_temperature(scores, truth)[1]
+            return float(np.mean((scores[:, 0] - truth) ** 2))
         predicted = scores.argmax(1)
         # Neither kappa nor AUROC is defined on one class.
         if self.select == "balanced_accuracy" or len(set(truth)) < 2:
