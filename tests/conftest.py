@@ -1,8 +1,12 @@
 import os
+from pathlib import Path
 
 import pytest
 
 import evenband
+
+# liblsl reads this when it is first used, and would otherwise search the network by multicast.
+os.environ["LSLAPICFG"] = str(Path(__file__).with_name("lsl_api.cfg"))
 
 
 @pytest.fixture(autouse=True, scope="session")

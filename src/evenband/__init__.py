@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from evenband.version import __version__
 
 if TYPE_CHECKING:
+    from evenband.api.adapting import adapt
     from evenband.api.auditing import audit
     from evenband.api.benchmarking import benchmark
     from evenband.api.data import inspect, load_windows, prepare, simulate
@@ -36,6 +37,7 @@ __all__ = [
     "TokenLayout",
     "Wrapped",
     "__version__",
+    "adapt",
     "audit",
     "benchmark",
     "demo",
@@ -70,6 +72,7 @@ _HOMES = {
     "settings": ("Settings",),
     "models.wrapped": ("Wrapped",),
     "api.running": ("demo", "run"),
+    "api.adapting": ("adapt",),
     "api.streaming": ("stream",),
     "streaming.stream": ("Stream",),
     "errors": ("EvenbandError",),

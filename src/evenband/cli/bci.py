@@ -7,9 +7,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import evenband
-from evenband.cli import live
+from evenband.cli import live, printing
 from evenband.cli.commands import app
-from evenband.cli.flags import Overwrite, keywords
+from evenband.cli.flags import Data, Overwrite, TaskKeys, keywords
+from evenband.text import counted
 
 DecoderFolder = Annotated[str, Parameter(help="A decoder's folder, or hf:OWNER/NAME.")]
 Text, Words = str | None, Annotated[list[str] | None, Parameter(consume_multiple=1)]
@@ -42,6 +43,40 @@ class LiveKeys:
     """The annotation file of a replayed recording."""
     variable: Text = None
     """The variable of a replayed .mat file that holds the signal."""
+
+
+@app.command(sort_key=9.3)
+def adapt(
+    data: Data,
+    /,
+    *,
+    model: DecoderFolder,
+    out: Annotated[Path, Parameter(help="The folder for the new decoder.")],
+    no_labels: Annotated[bool, Parameter(help="Ignore any labels, and only align.")] = False,
+    overwrite: Overwrite = False,
+    device: Annotated[str, Parameter(help="auto, cpu, cuda, cuda:1 or mps.")] = "auto",
+    task: TaskKeys | None = None,
+) -> None:
+    """Move a decoder towards one person, from a few of their trials."""
+    score = evenband.adapt(
+        data,
+        model,
+        out=out,
+        labels=not no_labels,
+        device=device,
+        overwrite=overwrite,
+        **keywords(task),
+    )
+    printing.line(f"Adapted {score['adapted']}, on {counted(score['n_windows'], 'window')}.")
+    if "before" in score:
+        printing.line(
+            "Expect a balanced accuracy of {:.3f} (95% interval {:.3f} to {:.3f}), from held-out "
+            "trials. ".format(score["balanced_accuracy"], *score["ci"])
+            + f"The original has {score['before']:.3f} on them."
+        )
+    elif usual := score["original"].get("balanced_accuracy"):
+        printing.line(f"Without labels it has no score of its own. The original's is {usual:.3f}.")
+    printing.written(Decoder=out)
 
 
 @app.command(sort_key=9.6)

@@ -6,12 +6,14 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from evenband.data.splits import Unit
 from evenband.data.target import Target
 from evenband.data.windows import Montage, Windows
+from evenband.decoding.adapting.usual import UsualLogits
 from evenband.decoding.centring import centred, check_enough, mean_of
 from evenband.decoding.embedder import Embedder
 from evenband.decoding.heads import Head
@@ -41,6 +43,7 @@ class Wiring(Settings):
     """Samples. A longer window's logits are the mean of its pieces'."""
     centred_by: Unit | None = None
     """Each of these groups' features lose their own mean first."""
+    usual: UsualLogits | None = None
 
 
 class Decoder(nn.Module):
@@ -102,7 +105,9 @@ class Decoder(nn.Module):
         if self.wiring.centred_by is None:
             raise EvenbandError("This decoder is not calibrated. Fit it with `calibrate`.")
         features = self.embedder(signal, self._checked(signal, ch_names, None))
-        offset = torch.from_numpy(mean_of(features.cpu().numpy())).to(features)
+        return self.centred_on(torch.from_numpy(mean_of(features.cpu().numpy())).to(features))
+
+    def centred_on(self, offset: Tensor) -> Self:
         adapted = copy.copy(self)
         adapted._buffers = {"offset": offset}
         adapted.wiring = self.wiring.model_copy(update={"centred_by": None})
@@ -115,31 +120,37 @@ class Decoder(nn.Module):
                 f"This decoder is calibrated to each {unit}, so it needs all their windows at "
                 "once. Use `predict` or its method `adapted`, or fit again without --calibrate."
             )
-        scores = []
-        for piece in self._pieces(signal):
-            blocks = self.embedder.each_block(piece, montage, top)
-            if self.offset is not None:
-                offsets = self.offset.split([block.shape[1] for block in blocks])
-                blocks = [block - offset for block, offset in zip(blocks, offsets, strict=True)]
-            scores.append(self._read(blocks))
+        scores = [self._read(self._blocks(piece, montage, top)) for piece in self._pieces(signal)]
         return scores[0] if len(scores) == 1 else torch.stack(scores).mean(0)
 
     def window_logits(self, windows: Windows, runtime: Runtime, title: str = "") -> np.ndarray:
         unit, table = self.wiring.centred_by, windows.table
         if unit:
             check_enough(table, unit)
-        tops = table["bandwidth"].where(self.spec.masks & self.spec.lacks(table["bandwidth"]), 0)
+        tops = self._tops(table)
         logits = np.empty((len(windows), self.target.n_outputs), np.float32)
         for rows in table.groupby(unit or tops).indices.values():
-            top = min(filter(None, tops.iloc[rows]), default=None)
-            call = partial(self.embedder if unit else self.logits, top=top)
-            found = inferred(self, call, windows[rows], runtime, title)
             if unit:
-                ends = inferred(self, self._widths, windows[rows[:1]], runtime)[0].cumsum()
-                blocks = np.split(centred(found, table.iloc[rows], unit), ends[:-1].astype(int), 1)
-                found = self.block_logits(blocks, np.arange(len(rows)))
-            logits[rows] = found
+                blocks = self.window_blocks(windows[rows], runtime, title)
+                blocks = [centred(block, table.iloc[rows], unit) for block in blocks]
+                logits[rows] = self.block_logits(blocks, np.arange(len(rows)))
+            else:
+                call = partial(self.logits, top=tops.iloc[rows[0]] or None)
+                logits[rows] = inferred(self, call, windows[rows], runtime, title)
         return logits
+
+    def window_blocks(self, windows: Windows, runtime: Runtime, title: str = "") -> list[np.ndarray]:
+        """What the heads read, in the band that all the windows have. Of pieces, their mean."""
+        top = min(filter(None, self._tops(windows.table)), default=None)
+        widths: list[int] = []
+
+        def features(signal: Tensor, montage: Montage) -> Tensor:
+            pieces = [self._blocks(piece, montage, top) for piece in self._pieces(signal)]
+            widths[:] = [block.shape[1] for block in pieces[0]]
+            return torch.stack([torch.cat(blocks, 1) for blocks in pieces]).mean(0)
+
+        found = inferred(self, features, windows, runtime, title)
+        return np.split(found, np.cumsum(widths)[:-1], 1)
 
     @torch.no_grad()
     def block_logits(self, blocks: Sequence[np.ndarray], rows: np.ndarray) -> np.ndarray:
@@ -160,10 +171,16 @@ class Decoder(nn.Module):
         scale = self.wiring.scale
         return summed if scale is None else scale[0] + scale[1] * summed
 
-    def _widths(self, signal: Tensor, montage: Montage) -> Tensor:
-        return torch.tensor(
-            [[block.shape[1] for block in self.embedder.each_block(signal, montage)]]
-        )
+    def _blocks(self, signal: Tensor, montage: Montage, top: float | None) -> list[Tensor]:
+        blocks = self.embedder.each_block(signal, montage, top)
+        if self.offset is None:
+            return blocks
+        offsets = self.offset.split([block.shape[1] for block in blocks])
+        return [block - offset for block, offset in zip(blocks, offsets, strict=True)]
+
+    def _tops(self, table: pd.DataFrame) -> pd.Series:
+        """The bandwidth of each window that lacks some of what was fitted on; else 0."""
+        return table["bandwidth"].where(self.spec.masks & self.spec.lacks(table["bandwidth"]), 0)
 
     def _pieces(self, signal: Tensor) -> list[Tensor]:
         """The last overlaps its neighbour, to be as long."""
@@ -171,7 +188,7 @@ class Decoder(nn.Module):
         if length is None or n_times <= length:
             return [signal]
         starts = [*range(0, n_times - length, length), n_times - length]
-        signal = self.spec.baselined(signal)
+        signal = self.spec.levelled(signal)
         return [signal[..., start : start + length] for start in starts]
 
     def _checked(

@@ -48,6 +48,11 @@ class Familiar(Settings):
             has_own_reference=has_own_reference,
         )
 
+    def moved_to(self, windows: Windows) -> Self:
+        """As wide, but around one person's windows."""
+        centres = np.median(_traits(windows, self.bands), axis=0).round(2)
+        return self.model_copy(update={"centres": tuple(centres.tolist())})
+
     def differences(self, windows: Windows) -> dict[str, np.ndarray]:
         """For each way in which some windows differ, in words, which of them do."""
         excess = _traits(windows, self.bands) - self.centres

@@ -59,6 +59,10 @@ class FeatureStore:
         self._specs: dict[Hashable, InputSpec] = {}
         self._signal: tuple[Hashable, Windows] | None = None
 
+    def of(self, rows: np.ndarray) -> "FeatureStore":
+        """A store of those windows alone, so that a fit on a few does not encode them all."""
+        return FeatureStore(self.windows[rows], self.task, self.runtime, self.top)
+
     def for_training(
         self, rows: np.ndarray, seed: int, any_reference: bool
     ) -> tuple[Windows, "Features"]:

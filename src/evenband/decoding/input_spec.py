@@ -14,6 +14,7 @@ from evenband.data.windows import Montage, Windows
 from evenband.decoding.familiar import Familiar
 from evenband.decoding.ocular import Ocular
 from evenband.dsp.bands import Band
+from evenband.dsp.trailing import lookahead_shapes
 from evenband.electrodes.names import electrodes_in
 from evenband.errors import EvenbandError
 from evenband.models.channels import missing, neighbour_weights, restricted, union
@@ -99,6 +100,11 @@ class InputSpec(Settings):
     def is_averaged(self) -> bool:
         return self.averages or self.task.reference == "average"
 
+    @property
+    def is_causal(self) -> bool:
+        """Whether it takes out of each window what the high-pass brought in from after it."""
+        return self.task.lookahead is False and self.task.band[0] > 0
+
     def refusal(self, ch_names: Sequence[str]) -> str | None:
         """Why these channels will not do, as the end of a sentence; None if they will."""
         absent = missing(self.usual, ch_names)
@@ -121,7 +127,7 @@ class InputSpec(Settings):
     def key(self) -> Hashable:
         """Equal for two that `take` the same signal."""
         average = self.is_averaged and (self.usual, frozenset(self.caps))
-        return self.channels, self.passband, average, self.baseline, self.ocular
+        return self.channels, self.passband, average, self.baseline, self.ocular, self.is_causal
 
     def lacks(self, bandwidth: Any) -> Any:
         """Whether a recording of that bandwidth lacks frequencies that were fitted on."""
@@ -143,7 +149,8 @@ class InputSpec(Settings):
 
         def read(signal: int, start: int, n_times: int) -> np.ndarray:
             plan = plans[number_of[signal]]
-            is_plain = plan.shares is None and not (self.passband or self.baseline or self.ocular)
+            steps = self.passband, self.baseline, self.ocular, self.is_causal
+            is_plain = plan.shares is None and not any(steps)
             values = windows.reader(signal, start, n_times)
             if is_plain and len(plan.rows) == len(values):
                 return values
@@ -151,9 +158,17 @@ class InputSpec(Settings):
 
         return replace(windows, montages=[plan.montage for plan in plans], reader=read)
 
-    def baselined(self, signal: Tensor) -> Tensor:
-        """A piece of a window is left as it is."""
-        if self.baseline is None or signal.shape[-1] < self.task.n_times:
+    def levelled(self, signal: Tensor) -> Tensor:
+        """Without look-ahead and baseline. A piece of a window is left as it is."""
+        if signal.shape[-1] < self.task.n_times:
+            return signal
+        if self.is_causal:
+            # With a constant among the shapes, levelling twice is as levelling once.
+            found = lookahead_shapes(self.task.band[0], SFREQ, signal.shape[-1], bool(self.baseline))
+            shapes = torch.from_numpy(found).to(signal)
+            with torch.autocast(signal.device.type, enabled=False):
+                signal = signal - signal @ shapes @ shapes.T
+        if self.baseline is None:
             return signal
         return signal - signal[..., slice(*self.baseline)].mean(-1, keepdim=True)
 
@@ -169,7 +184,7 @@ class InputSpec(Settings):
                 signal = signal - patterns @ (filters @ signal)
         if self.passband:
             signal = band_pass(signal, (self.passband,))[:, :, 0]
-        return self.baselined(signal)
+        return self.levelled(signal)
 
     def _plan(self, montage: Montage) -> _Plan:
         places = dict(zip(self.channels.ch_names, self.channels.positions, strict=True))

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from evenband.data.task import Task
 from evenband.data.windows import Montage
 from evenband.decoding.decoder import Decoder
+from evenband.dsp.trailing import past_seconds
 from evenband.errors import EvenbandError, require, validated
 from evenband.models.channels import standard_montage
 from evenband.models.encoder import Encoder
@@ -135,6 +136,30 @@ def _metadata(module: Encoder | Decoder, montage: Montage, n_times: int) -> Tabl
         "preprocessing": preprocessing,
         "classes": module.classes,
         "score": module.score,
+        "live": _live(module.spec.task, n_times),
+    }
+
+
+def _live(task: Task, n_times: int) -> Table:
+    """How to make `signal` from an amplifier's samples, as `Stream` does."""
+    band_pass = task.filter()
+    reference = task.reference if isinstance(task.reference, list) else []
+    steps = [
+        "Take the channels `ch_names` in that order, in microvolts.",
+        *["Subtract from each the mean of the channels `reference`."] * bool(reference),
+        "Keep the window and the `n_past` samples before it, resampled to `sfreq`. After a marker, "
+        "the window begins `offset` seconds later.",
+        "Take away each channel's mean. Mirror the signal at both ends, and convolve it with the "
+        "symmetric `filter`, centre on centre.",
+        "The last `n_times` samples are `signal`. The graph does all the rest.",
+    ]
+    return {
+        "steps": steps,
+        "reference": reference,
+        "offset": task.offset,
+        "n_past": round(past_seconds(band_pass) * SFREQ),
+        "n_times": n_times,
+        "filter": [float(f"{tap:.7g}") for tap in band_pass.kernel],
     }
 
 

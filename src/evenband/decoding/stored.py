@@ -76,6 +76,7 @@ def read_decoder(folder: Path) -> Decoder:
     wiring = Wiring(**stored.model_dump(include=set(Wiring.model_fields)))
     decoder = Decoder(Embedder(encoders, stored.blocks, stored.input, stored.names), heads, wiring)
     decoder.score, decoder.trained_on = stored.score, stored.trained_on
+    decoder.offset = tensors.get("offset")
     for encoder in encoders:
         encoder.trained_on = stored.trained_on
     load_strictly(decoder, tensors, folder / WEIGHTS)

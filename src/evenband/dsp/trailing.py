@@ -1,6 +1,7 @@
 """Resampling and filtering one window whose past is known, and whose future is not."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from scipy import fft
@@ -22,9 +23,8 @@ class TrailingFilter:
 
     def __init__(self, sfreq: float, band_pass: ZeroPhaseFilter, n_times: int) -> None:
         self.sfreq, self.n_times, self._target = sfreq, n_times, band_pass.sfreq
-        self.past_seconds = min(max(band_pass.reach / self._target, 1), _LONGEST_PAST_SECONDS)
         self.n_window = math.ceil(round(n_times * sfreq / self._target, 6))
-        self.n_needed = self.n_window + math.ceil(self.past_seconds * sfreq)
+        self.n_needed = self.n_window + math.ceil(past_seconds(band_pass) * sfreq)
         self._n_in, self._n_out = _lengths(self.n_needed, self._target / sfreq)
         n_bins = min(self._n_in, self._n_out) // 2 + 1
         self._hertz = np.arange(n_bins) * sfreq / self._n_in
@@ -66,6 +66,25 @@ class TrailingFilter:
         np.matmul(known[:, -len(self._hum_of) :] @ self._hum_of, self._hum, out=future)
         future += known[:, ::-1][:, : future.shape[1]]
         return whole
+
+
+def past_seconds(band_pass: ZeroPhaseFilter) -> float:
+    """How much of the signal before a window is filtered with it."""
+    return min(max(band_pass.reach / band_pass.sfreq, _MAINS_FIT_SECONDS), _LONGEST_PAST_SECONDS)
+
+
+@lru_cache(maxsize=8)
+def lookahead_shapes(low: float, sfreq: float, n_times: int, with_constant: bool) -> np.ndarray:
+    """`(n_times, 2 or 3)`, orthonormal: what a high-pass adds to a window from after its end.
+
+    The filter is so smooth that two slow curves hold nearly all of that, whatever the signal.
+    """
+    high_pass = ZeroPhaseFilter(sfreq, (low, sfreq / 2))
+    tail = np.r_[high_pass.kernel[high_pass.reach + 1 :], np.zeros(n_times)]
+    steps = tail[::-1].cumsum()[::-1]  # the response to a step that lies so far ahead
+    delays = np.linspace(0, high_pass.reach - 1, 64).astype(int)
+    shapes = np.linalg.svd(steps[np.arange(n_times)[::-1, None] + delays], False)[0][:, :2]
+    return np.linalg.qr(np.c_[shapes, np.ones((n_times, int(with_constant)))])[0].astype(np.float32)
 
 
 def _lengths(n_known: int, ratio: float) -> tuple[int, int]:

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from evenband.data.clusters import clusters_of
 from evenband.data.splits import Fold
+from evenband.decoding.adapting.usual import UsualLogits
 from evenband.decoding.decoder import Decoder
 from evenband.decoding.features import FeatureStore
 from evenband.decoding.learners.learner import Fitted, InnerSplits, Learner, Mode
@@ -66,7 +67,10 @@ def fit_fold(learner: Learner, store: FeatureStore, fold: Fold, seed: int) -> Fi
         factor = trust(fitted.held_out[known], held.labels, clusters_of(held.table)[1])
         decoder = fitted.decoder
         heads = [head.scaled(factor) for head in decoder.heads]
-        wiring = decoder.wiring.model_copy(update={"scale": scale})
+        usual = None
+        if not train.target.is_number:
+            usual = UsualLogits.of(factor * fitted.held_out[known], held.labels, train.table)
+        wiring = decoder.wiring.model_copy(update={"scale": scale, "usual": usual})
         return fitted._replace(decoder=Decoder(decoder.embedder, heads, wiring).eval())
     return fitted
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 OcularMethod = Literal["ica", "regression"]
 
 MAINS = (50.0, 60.0)
-OF_WINDOWS = frozenset({"baseline", "ocular"})
+OF_WINDOWS = frozenset({"baseline", "ocular", "lookahead"})
 """The keys that a decoder applies to each window by itself. They change no prepared signal."""
 _LOWEST_HIGH_PASS = 0.01  # Hz; the filter is then five minutes long
 
@@ -64,6 +64,11 @@ class Preprocessing(Settings):
         None,
         description="Remove blinks and eye movements by 'ica' or 'regression', fitted on the "
         "training windows without their labels.",
+    )
+    lookahead: bool | None = Field(
+        None,
+        description="Whether a window keeps what the high-pass brings in from after its end, which "
+        "no stream has. Default: yes, but not in `fit` on cued trials.",
     )
 
     _mains_may_be_off = field_validator("line_freq", mode="before")(off_is_zero)

@@ -1,0 +1,1 @@
+"""Moving a decoder towards one person, with their labels or without."""
