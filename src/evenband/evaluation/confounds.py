@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from evenband.data.clusters import clusters_of
-from evenband.data.corpus import Corpus
 from evenband.data.columns import column_names, column_of
+from evenband.data.corpus import Corpus
 from evenband.data.windows import Windows
 from evenband.errors import EvenbandError
 from evenband.evaluation.uncertainty import p_value

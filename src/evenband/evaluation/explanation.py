@@ -24,7 +24,8 @@ _MOST_WINDOWS, _FEWEST_WINDOWS = 3000, 800
 _MOST_SAMPLES, _MOST_MEASURES, _MEASURES_A_TRIAL = 2**26, 2**25, 400
 # Of the difference between classes, this share is left in. A decoder that is always right and
 # always sure would otherwise have no output to explain.
-_BETWEEN = 0.1
+_BETWEEN = 0.03
+_FEWEST_FOR_A_LEVEL = 4  # channels
 _OUTLIER = 4.0  # standard deviations
 _LEAST_PROBABILITY = 1e-30
 _DECIBELS = 10 / np.log(10)
@@ -57,6 +58,8 @@ class Explainer:
         measures = measured(sample, self._ch_names, offset is not None)
         self._in_band = (band.low <= HERTZ) & (band.high > HERTZ)
         self._spectra = measures.spectrum.copy()
+        if not self._strata.any() and len(self._ch_names) >= _FEWEST_FOR_A_LEVEL:
+            _level(measures, self._in_band)
         self._shapes = [part.shape[1:] for part in measures]
         self._measures = [self._standard(part.reshape(len(sample), -1)) for part in measures]
         self._with_truth = [self._directions.T @ part for part in self._measures]
@@ -117,8 +120,11 @@ class Explainer:
         return (np.sqrt(explained) * covariance / np.sqrt(variances + 1e-12)).clip(0, 1)
 
     def _standard(self, values: np.ndarray) -> np.ndarray:
-        """Weighted columns of length 1, centred within each stratum. What is missing is 0."""
-        values = values.astype(np.float32)
+        """Weighted columns of length 1, centred within each stratum. What is missing is 0.
+
+        An array of float32 is overwritten.
+        """
+        values = values.astype(np.float32, copy=False)
         weights = (self._root_weights / np.linalg.norm(self._root_weights)).astype(np.float32)
         for rows in pd.Series(self._strata).groupby(self._strata).indices.values():
             own, shares = values[rows], weights[rows, 0] ** 2
@@ -147,6 +153,13 @@ class Explainer:
             for n, name in enumerate(self._group_names)
             if (rows := is_known & (self._groups == n)).any()
         }
+
+
+def _level(measures: Measures, in_band: np.ndarray) -> None:
+    """Take out each window's overall power, which differs between heads and hides a source."""
+    levels = np.nanmedian(np.median(measures.spectrum[..., in_band], 2), 1) if in_band.any() else 0
+    for part in (measures.spectrum, measures.power, measures.envelope):
+        np.subtract(part.T, levels, out=part.T)
 
 
 def _groups(windows: Windows) -> tuple[np.ndarray, list[str]]:

@@ -23,7 +23,7 @@ from evenband.report.page import (
     plot,
     span,
 )
-from evenband.report.scalp import Sites, scalp_map
+from evenband.report.scalp import Sites, scalp_maps
 from evenband.results.explanation import Erp, Evoked, OverTime
 from evenband.results.scores import Results
 from evenband.text import counted
@@ -41,7 +41,7 @@ def section(content: Results) -> Section:
     corrected = (
         "Each window has lost its mean over the baseline."
         if content.task.get("baseline")
-        else "No baseline was subtracted; the task key `baseline` does that."
+        else "No baseline was subtracted; the task key “baseline” does that."
     )
     spread = f"Shading is ± one standard error over {erp.over}s."
     chosen = " Channels that were chosen for a large difference flatter it, so this is no test."
@@ -70,10 +70,10 @@ def section(content: Results) -> Section:
 def when_decodable(decoding: OverTime) -> str:
     if not decoding.clusters:
         return "At no single time do the voltages tell the classes apart."
-    runs = " and ".join(
+    runs = ", and from ".join(
         f"{span(each.span, 2)} s (p = {number(each.p_value)})" for each in decoding.clusters
     )
-    return f"The voltages alone tell the classes apart from {runs}."
+    return f"Time by time, the voltages tell the classes apart from {runs}."
 
 
 def _waves(erp: Erp, evoked: Sequence[Evoked], name: str, caption: str) -> Plot:
@@ -109,27 +109,9 @@ def _waves(erp: Erp, evoked: Sequence[Evoked], name: str, caption: str) -> Plot:
 
 
 def _maps(erp: Erp, evoked: Sequence[Evoked], sites: Sites, name: str, what: str) -> Plot:
-    shown = [each for each in evoked[:_MOST_MAPS] if each.maps]
-    limit = max(np.abs(list(each.maps.values())).max() for each in shown)
+    rows = {each.name: each.maps for each in evoked[:_MOST_MAPS]}
     titles = [f"{span(seconds, 2)} s" for seconds in erp.spans]
-
-    def draw(figure: "Figure") -> None:
-        grid = figure.subplots(len(shown), len(titles), squeeze=False)
-        for row, each in zip(grid, shown, strict=True):
-            for n, axes in enumerate(row):
-                values = {channel: means[n] for channel, means in each.maps.items()}
-                image = scalp_map(axes, values, sites, limit, is_signed=True)
-            row[0].set_ylabel(label(each.name, 30).replace(" − ", "\n− "), color=INK)
-        for axes, title in zip(grid[0], titles, strict=True):
-            axes.set_title(title, loc="center")
-        figure.colorbar(image, ax=grid, label="µV", shrink=0.8 / len(shown) ** 0.5, pad=0.01)
-
-    numbers = pd.DataFrame(
-        [(each.name, channel, *means) for each in shown for channel, means in each.maps.items()],
-        columns=["average", "channel", *titles],
-    )
-    caption = f"{what}, as the mean over each span of time. The nose is up."
-    return plot(draw, caption, 0.4 + 1.3 * len(shown), name=name, numbers=numbers)
+    return scalp_maps(rows, titles, sites, "µV", f"{what}, as the mean over each span.", name)
 
 
 def _decoding(decoding: OverTime, content: Results, unit: str) -> list[Block]:

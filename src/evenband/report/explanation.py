@@ -20,7 +20,7 @@ from evenband.report.page import (
     number,
     plot,
 )
-from evenband.report.scalp import Sites, scalp_map
+from evenband.report.scalp import Sites, scalp_maps
 from evenband.report.verdict import marked
 from evenband.results.explanation import Curve, Explanation
 from evenband.results.scores import Results, Row
@@ -57,10 +57,12 @@ def section(content: Results, model: Row, is_above_chance: bool) -> Section:
 
 
 def in_words(found: Explanation) -> str:
-    """As in `C3 and C4, at 8-13 Hz, around 0.3 s`."""
+    """As in `C3, C4, at 8-13 Hz, around 0.3 s`."""
     channels, bands = _leading(found.channels), _leading(found.bands)[:2]
     where = listed(channels, 3).replace(" more", " other channels")
-    when = f", around {number(float(_leading(found.time)[0]), 2)} s" if found.time else ""
+    times = _leading(found.time or {})
+    is_brief = 0 < len(times) < len(found.time or ()) / 2
+    when = f", around {number(float(times[0]), 2)} s" if is_brief else ""
     return f"{where}, at {' and '.join(bands)} Hz{when}"
 
 
@@ -78,17 +80,9 @@ def _leading(importances: Mapping[str, float]) -> list[str]:
 
 def _maps(found: Explanation, sites: Sites) -> Plot:
     maps = {"All": found.channels} | {f"{band} Hz": own for band, own in found.maps.items()}
-
-    def draw(figure: "Figure") -> None:
-        panels = figure.subplots(1, len(maps))
-        for axes, (title, values) in zip(panels, maps.items(), strict=True):
-            image = scalp_map(axes, values, sites, max(found.channels.values()), is_signed=False)
-            axes.set_title(title, loc="center")
-        figure.colorbar(image, ax=panels, label="Importance", shrink=0.7, pad=0.01)
-
-    numbers = pd.DataFrame(maps).rename_axis("channel").reset_index()
-    caption = "Each channel's importance, overall and within each band. The nose is up."
-    return plot(draw, caption, 1.75, name="importance-maps", numbers=numbers)
+    row = {channel: [own[channel] for own in maps.values()] for channel in found.channels}
+    caption = "Each channel's importance, overall and within each band."
+    return scalp_maps({"": row}, list(maps), sites, "Importance", caption, "importance-maps")
 
 
 def _ranks(found: Explanation) -> Plot:

@@ -25,10 +25,13 @@ _LATEX = str.maketrans(
 )
 
 
+def markdown_text(text: str | Cell) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", _one_line(text))
+
+
 def markdown(table: Table) -> str:
     def text(cell: str | Cell) -> str:
-        escaped = _MARKDOWN_SPECIAL.sub(r"\\\g<0>", _one_line(cell))
-        return f"**{escaped}**" if _is_strong(cell) else escaped
+        return f"**{markdown_text(cell)}**" if _is_strong(cell) else markdown_text(cell)
 
     rule = ["--:" if numeric else ":--" for numeric in table.numeric]
     rows = [map(text, table.header), rule, *(map(text, row) for row in table.rows)]
