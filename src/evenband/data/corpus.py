@@ -227,7 +227,7 @@ class Corpus:
         copies = Copies(self.files)
         copies.find_identical(self._labelling)
         # Split by recording, two files that overlap at all could land on two sides.
-        any_overlap = self.task.split == "recording"
+        any_overlap = self.task.split in ("recording", "within")
         copies.find_edited(shared_signals(self.shards), self._worth, any_overlap)
         self.files = self.files.assign(**copies.columns(counted_elsewhere))
         self.notes += copies.notes

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evenband.data.corpus import Corpus
-from evenband.data.event_windows import Cut, at_events, durations_of
+from evenband.data.event_windows import Cut, at_events, durations_of, throughout
 from evenband.data.filing import class_of
 from evenband.data.names import label_key, natural_key
 from evenband.data.task import Task
@@ -77,16 +77,21 @@ def labelled_windows(corpus: Corpus) -> Windows:
     return replace(kept, classes=classes, tally=tally, positive=positive_class(task, classes))
 
 
-def all_windows(corpus: Corpus) -> Windows:
-    """The windows of every file, labelled or not. Rejected ones and copies are only flagged."""
-    _check_count(corpus)
+def all_windows(corpus: Corpus, slides: bool = False) -> Windows:
+    """The windows of every file, labelled or not. Rejected ones and copies are only flagged.
+
+    If it `slides`, they lie where a stream's would, whatever events there are.
+    """
+    _check_count(corpus, slides)
     task, cuts = corpus.task, {}
     lost: Counter[str] = Counter()
     for file in corpus.files.itertuples():
-        recording = corpus.describe(file.Index) if task.uses_events else None
+        recording = corpus.describe(file.Index) if task.uses_events or slides else None
         events = corpus.class_events(recording) if recording else []
+        if recording and slides:
+            cuts[file.Index] = throughout(recording, events, task, file.label)
         # Where no file has an event, the data was never annotated, and is not all background.
-        if recording and (events or (task.background and corpus.event_classes)):
+        elif recording and (events or (task.background and corpus.event_classes)):
             cuts[file.Index] = at_events(recording, events, task, lost)
         else:
             cuts[file.Index] = _sliding(file.segments, file.label, task)
@@ -122,7 +127,7 @@ def positive_class(task: Task, classes: Sequence[str]) -> str | None:
     )
 
 
-def _check_count(corpus: Corpus) -> None:
+def _check_count(corpus: Corpus, slides: bool = False) -> None:
     """Refuse a stride that gives absurdly many windows, before any memory is taken for them."""
     task = corpus.task
     step = task.stride or task.window
@@ -132,7 +137,7 @@ def _check_count(corpus: Corpus) -> None:
         return seconds / step > (_MOST_DENSE_WINDOWS if is_dense else _MOST_WINDOWS)
 
     seconds = corpus.files["n_times"].sum() / SFREQ
-    if is_absurd(seconds) and corpus.event_classes and not task.background:
+    if is_absurd(seconds) and corpus.event_classes and not (task.background or slides):
         recordings = map(corpus.describe, range(len(corpus.files) if task.stride else 0))
         seconds = sum(durations_of(corpus.class_events(each), each).sum() for each in recordings)
     if is_absurd(seconds):

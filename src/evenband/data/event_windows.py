@@ -69,6 +69,25 @@ def at_events(recording: Recording, events: Sequence[Event], task: Task, lost: C
     return Cut(*(column[both.onsets.argsort(kind="stable")] for column in both))
 
 
+def throughout(recording: Recording, events: Sequence[Event], task: Task, label: str | None) -> Cut:
+    """A window every `stride` from the file's start. One within a single class's event has it.
+
+    An instant lasts as long as its own window would, give or take a tenth.
+    """
+    onsets = np.rint(np.arange(0, recording.duration, task.stride or task.window) * SFREQ) / SFREQ
+    starts, fits = _locate(onsets, recording, task)
+    starts, onsets = starts[fits], onsets[fits]
+    labels, is_contested = np.full(len(onsets), label, object), np.zeros(len(onsets), bool)
+    for event, duration in zip(events, durations_of(events, recording), strict=True):
+        cued = task.offset + np.array([-0.1, 0.1]) * task.window
+        span = event.onset + (np.array([0, duration - task.window]) if duration else cued)
+        within = slice(*onsets.searchsorted(span + np.array([-HALF_A_SAMPLE, HALF_A_SAMPLE])))
+        is_contested[within] |= pd.notna(labels[within]) & (labels[within] != event.name)
+        labels[within] = event.name
+    labels[is_contested] = None
+    return Cut(starts, onsets, labels)
+
+
 def _n_tiles(seconds: np.ndarray, task: Task, step: float) -> np.ndarray:
     return ((seconds - task.window + HALF_A_SAMPLE) // step + 1).clip(0).astype(int)
 

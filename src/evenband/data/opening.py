@@ -58,7 +58,8 @@ def as_corpora(datasets: Sequence[Dataset]) -> list[Corpus]:
     # A dataset with a fixed test group gets to count its recordings, so that a copy in another
     # dataset cannot bring one of them into pretraining.
     order = sorted(
-        range(len(groups)), key=lambda n: groups[n][0].task.split in ("subject", "recording")
+        range(len(groups)),
+        key=lambda n: groups[n][0].task.split in ("subject", "recording", "within"),
     )
     corpora, seen = {}, set[str]()
     for number in order:

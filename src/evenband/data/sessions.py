@@ -37,13 +37,12 @@ def clear_of(table: pd.DataFrame, rows: np.ndarray, used: np.ndarray, seconds: f
     return rows[is_clear]
 
 
-def earlier_and_later(
-    table: pd.DataFrame, seconds: float
-) -> tuple[np.ndarray, np.ndarray, str] | None:
-    """A person's rows to train and to test on, and the unit that parts them.
+def earlier_and_later(table: pd.DataFrame, seconds: float) -> tuple[np.ndarray, np.ndarray] | None:
+    """A person's rows to train and to test on.
 
-    It is the first of these that leaves every class on both sides: the first session and the
-    others; the earlier recordings and the later; the earlier trials and the later.
+    They are the first of these that leaves every class on both sides: the first session and the
+    others; the earlier recordings and the later; the earlier windows and the later, of all or else
+    of each class.
     """
     order = in_time_order(table)
     ordered, n_classes = table.iloc[order], strata(table).nunique()
@@ -55,17 +54,17 @@ def earlier_and_later(
     else:
         by_recording = pd.factorize(recordings)[0] < round(_TRAINING_SHARE * recordings.nunique())
     choices = [
-        ("session", _ranks(ordered["session"]) == 0),
-        ("recording", by_recording),
-        ("time", np.arange(len(order)) < _TRAINING_SHARE * len(order)),
-        ("time", _progress(ordered) < _TRAINING_SHARE),
+        _ranks(ordered["session"]) == 0,
+        by_recording,
+        np.arange(len(order)) < _TRAINING_SHARE * len(order),
+        _progress(ordered) < _TRAINING_SHARE,
     ]
-    for unit, is_early in choices:
+    for is_early in choices:
         train = order[np.asarray(is_early, bool)]
         test = clear_of(table, order[~np.asarray(is_early, bool)], train, seconds)
         counts = strata(table).iloc[train].value_counts()
         if len(counts) == strata(table).iloc[test].nunique() == n_classes and counts.min() > 1:
-            return np.sort(train), np.sort(test), unit
+            return np.sort(train), np.sort(test)
     return None
 
 

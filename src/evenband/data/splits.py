@@ -10,6 +10,7 @@ import pandas as pd
 from evenband.data.names import match_names, natural_key
 from evenband.data.patterns import with_subject
 from evenband.data.people import without_session
+from evenband.data.sessions import earlier_and_later
 from evenband.data.target import holds_numbers, strata
 from evenband.data.task import SplitLists, Task
 from evenband.errors import EvenbandError
@@ -34,9 +35,14 @@ class Fold:
     train: tuple[str, ...]
     validation: tuple[str, ...] = ()
     test: tuple[str, ...] = ()
+    only: frozenset[tuple[bool, str, float]] | None = None
+    """In one person's fold, whether each window is tested, with its recording and onset."""
 
     def rows(self, table: pd.DataFrame, part: Subset) -> np.ndarray:
-        return np.flatnonzero(table[self.unit].isin(getattr(self, part)))
+        rows = np.flatnonzero(table[self.unit].isin(getattr(self, part)))
+        if self.only is None:
+            return rows
+        return rows[[key in self.only for key in _keys(table.iloc[rows], part == "test")]]
 
     def with_validation(self, table: pd.DataFrame) -> Self:
         """The same test group, with some training groups set aside if there are enough."""
@@ -54,14 +60,16 @@ class Fold:
 
 
 def unit_of(task: Task) -> Unit:
-    return "recording" if task.split == "recording" else "subject"
+    return "recording" if task.split in ("recording", "within") else "subject"
 
 
 def make_folds(table: pd.DataFrame, task: Task, draw: int = 0) -> list[Fold]:
     """The task's folds over a table of labelled windows. Each `draw` deals them anew."""
     unit = unit_of(task)
     _check_splittable(table, task)
-    if fixed := fixed_fold(table, task, draw):
+    if task.split == "within":
+        folds, fixed = _personal_folds(table, task.window), None
+    elif fixed := fixed_fold(table, task, draw):
         folds = [fixed]
     else:
         hands = _deal(table, unit, task.folds, draw)
@@ -130,6 +138,35 @@ def label_belongs_to_person(table: pd.DataFrame) -> bool:
     return len(classes) > 1 and bool((classes == 1).all())
 
 
+def _personal_folds(table: pd.DataFrame, seconds: float) -> list[Fold]:
+    """One for each person, trained on their earlier windows and tested on their later ones."""
+    folds, left_out, people = [], [], table.groupby("subject").indices
+    for person in sorted_names(table["subject"]):
+        own = table.iloc[people[person]]
+        if strata(own).nunique() < _n_classes(table) or not (
+            parts := earlier_and_later(own, seconds)
+        ):
+            left_out.append(person)
+            continue
+        train, test = (own.iloc[rows] for rows in parts)
+        names = sorted_names(train["recording"]), (), sorted_names(test["recording"])
+        folds.append(
+            Fold("recording", *names, frozenset([*_keys(train, False), *_keys(test, True)]))
+        )
+    if not folds:
+        raise EvenbandError(
+            'With split = "within", a person needs every class twice to train on, and once more to '
+            'test on. Nobody has that. Use split = "subject", or a shorter `window`.'
+        )
+    if left_out:
+        say(f"Left out, with too few windows of some class: {listed(left_out)}.")
+    return folds
+
+
+def _keys(table: pd.DataFrame, is_tested: bool) -> list[tuple[bool, str, float]]:
+    return [(is_tested, *key) for key in zip(table["recording"], table["onset"], strict=True)]
+
+
 def _deal(table: pd.DataFrame, unit: str, n_hands: int, draw: int = 0) -> list[tuple[str, ...]]:
     """Deal groups like cards, those with the same classes in a row, so that hands are alike.
 
@@ -192,7 +229,7 @@ def _require_subjects(table: pd.DataFrame) -> None:
             "with one person on both sides is inflated. Name the subject with a pattern, as in "
             '--pattern "{subject}_*.edf" or "{subject}/*.edf", or with a `table`. '
             "If all recordings are of one person, begin the pattern with {subject=NAME} and use "
-            "--split recording."
+            "--split recording or within."
         )
 
 
@@ -203,13 +240,23 @@ def _check_splittable(table: pd.DataFrame, task: Task) -> None:
             f"Every window has the class {table['label'].iat[0]!r}, so there is nothing to tell "
             "apart. Check `label` and `classes`."
         )
+    if task.split == "within":
+        _require_subjects(table)
+        if _mostly_one_class(table, "subject"):
+            raise EvenbandError(
+                "Most subjects have one label, as with a diagnosis, so a model of one person has "
+                'nothing to tell apart. Use split = "subject".'
+            )
+        return
     if unit == "subject":
         _require_subjects(table)
         _refuse_sessions_as_subjects(table)
     else:
         _check_within_people(table, task.pattern)
     if table[unit].nunique() < 2:
-        other = ', or use split = "recording" to score within this person' * (unit == "subject")
+        other = ', or use split = "recording" or "within" to score within this person' * (
+            unit == "subject"
+        )
         raise EvenbandError(
             f"There is only one {unit}, so none is left to test on. Add more{other}."
         )

@@ -85,10 +85,10 @@ class Task(ReadOptions):
         le=31 * _LONGEST_SECONDS,
         description="Seconds from an event, or from the start of the file, to the first window.",
     )
-    split: Literal["subject", "recording", "holdout"] | SplitLists = Field(
+    split: Literal["subject", "recording", "within", "holdout"] | SplitLists = Field(
         "subject",
-        description="Folds by subject, folds by recording (within a person), a holdout of 8:1:1 "
-        "by subject, or lists of train, validation and test subjects.",
+        description="Folds by 'subject'; folds by 'recording', with everyone pooled; a model for each "
+        "person, 'within'; a 'holdout' of 8:1:1 by subject; or lists of train, validation and test subjects.",
     )
     folds: int = Field(5, ge=2, description="Number of folds.")
     process: Literal["affect", "motor", "other"] = Field(
@@ -132,10 +132,10 @@ class Task(ReadOptions):
             and split.keys() <= {*SplitLists.model_fields}
         ):
             return split
-        if isinstance(split, SplitLists) or split in ("subject", "recording", "holdout"):
+        if isinstance(split, SplitLists) or split in ("subject", "recording", "within", "holdout"):
             return split
         raise ValueError(
-            "expected 'subject', 'recording', 'holdout' or lists of subjects, "
+            "expected 'subject', 'recording', 'within', 'holdout' or lists of subjects, "
             "as in { train = [1, 2], validation = [3], test = [4] }"
         )
 

@@ -54,6 +54,8 @@ def cross_validate(
 def fit_fold(learner: Learner, store: FeatureStore, fold: Fold, seed: int) -> Fitted:
     table = store.windows.table
     rows = np.union1d(fold.rows(table, "train"), fold.rows(table, "validation"))
+    if fold.only is not None:
+        store, rows = store.of(rows), np.arange(len(rows))
     train, features = store.for_training(rows, seed, learner.takes_any_reference)
     splits, scale = InnerSplits.of(train.table, fold), None
     if train.target.is_number and not learner.takes_raw_numbers:
