@@ -12,7 +12,7 @@ from evenband.models.kernels import moved
 from evenband.models.prime.inputs import PATCH, coordinates, separations
 
 _MOST_CHANNELS = 32
-_SPARSE, _BIPOLAR, _CROPPED = 0.35, 0.5, 0.5  # how often; the second is of the sparse caps
+_SPARSE, _BIPOLAR, _CROPPED = 0.3, 0.5, 0.2  # how often; the second is of the sparse caps
 _FEWEST_OF_A_DENSE_CAP = 6
 
 

@@ -38,6 +38,7 @@ from evenband.settings import Table
 Condition = Literal["task", "dataset", "subject"]
 ANSWERS = View("mean", "answers")
 _WITHIN_REGION_METRES = 0.025
+_PLACE_GAIN = 8
 
 
 class PrimeSettings(PretrainedSettings):
@@ -86,7 +87,6 @@ class PrimeEncoder(Encoder):
         self.placer = nn.Linear(N_PLACES, 2 * width)
         self.mask_token = nn.Parameter(torch.zeros(width))
         self.blocks = nn.ModuleList(Layer(width, heads, dropout) for _ in range(settings.layers))
-        self.norm = nn.LayerNorm(width)
         self.of_task = nn.Linear(settings.text_width, width)
         self.invariant = perceptron(width, width, width)
         self.former = QFormer(width, heads, settings.former_layers, settings.queries, dropout)
@@ -146,11 +146,11 @@ class PrimeEncoder(Encoder):
         tokens = self.tokenizer(inputs)
         if hidden is not None:
             tokens = torch.where(hidden[..., None], self.mask_token, tokens)
-        scale, shift = (3 * self.placer(placed)).chunk(2, -1)
-        tokens = tokens * (1 + scale) + shift
+        scale, shift = self.placer(placed).chunk(2, -1)
+        tokens = tokens * (1 + _PLACE_GAIN * scale) + shift
         for block in self.blocks:
             tokens = block(tokens, present)
-        return self.norm(tokens)
+        return tokens
 
     def embedding(
         self, tokens: Tensor, present: Tensor | None, tasks: Tensor, of_dataset: Tensor | None
@@ -166,8 +166,9 @@ class PrimeEncoder(Encoder):
         }
         given = [term for name in self.settings.conditions if (term := terms[name]) is not None]
         condition = sum(given, torch.zeros_like(pooled))
-        is_read = self.settings.former_layers > 0
-        read = self.former(tokens, present, condition) if is_read else pooled * (1 + condition)
+        read = pooled * (1 + condition)
+        if self.settings.former_layers:
+            read = read + self.former(tokens, present, condition)
         return F.normalize(self.to_text(read).float(), dim=-1), invariant
 
     def logits(self, embedding: Tensor) -> Tensor:
