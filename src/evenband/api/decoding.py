@@ -73,6 +73,7 @@ def fit(
     job = Job.make(seed, device, precision, config, mode, window=task_keys.get("window"), **flags)
     chosen = _storable(resolve_model(model, job))
     study = Study(open_corpus(data, **task_keys), job, is_anonymous=True)
+    study.check_one_decoder()
     models = study.with_controls(resolve_models(chosen, job), calibrate)
     chosen = models[0].centred() if calibrate else models[0]  # the decoder's own row comes first
     models = [chosen, *(each for each in models if each.name != chosen.name)]
@@ -93,6 +94,7 @@ def predict(
     *,
     out: PathLike | None = None,
     mode: Literal["zero-shot"] | None = None,
+    slide: bool = False,
     device: str = "auto",
     precision: str = "auto",
     overwrite: bool = False,
@@ -101,6 +103,7 @@ def predict(
     """A row for each window of `data`, from the decoder `model`; also written to `out`, if given.
 
     Windows lie at the decoder's events in a file that has them, and end to end in any other.
+    With `slide` they lie every `stride` seconds whatever events there are, as a `Stream`'s do.
     With `mode="zero-shot"` no decoder is needed: evenband-base, or the `prime` checkpoint that
     `model` names, chooses among the task's `descriptions`.
     `attrs["refused"]` maps each file that gave no row to the reason.
@@ -118,9 +121,9 @@ def predict(
     request = ["predict", describe(decoder), runtime.precision, corpus.task.model_dump(mode="json")]
     names = corpus.files["recording"].tolist()
     is_due = file is not None and file.claim(
-        [*request, corpus.fingerprint, names], files_of(corpus)
+        [*request, slide, corpus.fingerprint, names], files_of(corpus)
     )
-    rows = predictions_for(decoder, corpus, runtime)
+    rows = predictions_for(decoder, corpus, runtime, slide)
     if file and is_due:
         with file.writing():
             write_table(file.path, rows)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from evenband.data.opening import open_corpus
 from evenband.decoding.learners.learner import Mode
 from evenband.errors import EvenbandError
@@ -26,6 +28,7 @@ def evaluate(
     mode: Mode = "probe",
     probe: str | None = None,
     calibrate: bool = False,
+    curve: bool | Sequence[int] = False,
     controls: Sequence[str] | str | None = None,
     seeds: int = 1,
     repeats: int = 1,
@@ -48,6 +51,8 @@ def evaluate(
     with that many seeds, counted from `seed`, on the same folds; `repeats` draws the folds anew.
     `calibrate` adds a row for each model
     in which every person's features are centred on their own unlabelled windows.
+    `curve` adds `curves`: each model's score on the test people's later trials, after adapting to
+    their first 0, 5, 10, 20, ... or to the numbers of trials that it lists.
     """
     if seeds < 1:
         raise EvenbandError(f"--seeds is {seeds}. Give the number of repeats, 1 or more.")
@@ -61,6 +66,8 @@ def evaluate(
     ).shared()
     models = resolve_models(model, job)
     study = Study(open_corpus(data, **task_keys), job, repeats=repeats)
+    if curve is not False:
+        study.plan_curves(models, [] if curve is True else np.ravel(curve).tolist())
     models = study.with_controls(models, calibrate)
     if not allow_overlap:
         study.refuse_overlap(models)

@@ -152,6 +152,14 @@ def evaluate(
     mode: Mode = "probe",
     probe: Probe = None,
     calibrate: Calibrate = False,
+    curve: Annotated[
+        list[str] | None,
+        Parameter(
+            help="Also score each test person after adapting to their first trials: 0, 5, 10, "
+            "20, ... or as in 8,16,32.",
+            consume_multiple=True,
+        ),
+    ] = None,
     controls: Controls = None,
     seeds: Annotated[int, Parameter(help="Repeat with this many seeds.")] = 1,
     repeats: Annotated[int, Parameter(help="Draw the folds this many times.")] = 1,
@@ -172,6 +180,7 @@ def evaluate(
         mode=mode,
         probe=probe,
         calibrate=calibrate,
+        curve=curve is not None and ",".join(curve).replace(",", " ").split(),
         controls=controls,
         seeds=seeds,
         repeats=repeats,
@@ -283,12 +292,15 @@ def predict(
         Literal["zero-shot"] | None,
         Parameter(help="Go by the words of each class, with no decoder."),
     ] = None,
+    slide: Annotated[
+        bool, Parameter(help="A window every --stride seconds, whatever events there are.")
+    ] = False,
     overwrite: Overwrite = False,
     device: Device | None = None,
     task: TaskKeys | None = None,
 ) -> None:
     """Apply a decoder to new recordings. They need no labels."""
-    flags = keywords(device, task) | {"mode": mode}
+    flags = keywords(device, task) | {"mode": mode, "slide": slide}
     printing.predictions(evenband.predict(data, model, out=out, overwrite=overwrite, **flags))
     printing.written(Predictions=out)
 

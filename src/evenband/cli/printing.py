@@ -7,6 +7,7 @@ from typing import Any
 from evenband.data.target import holds_numbers
 from evenband.progress import SPEAKS
 from evenband.results.audit import Audit
+from evenband.results.curve import NOT_COMPARABLE, Curve, OverPeople
 from evenband.results.scores import OVERLAP_MEANINGS, Results, Row
 from evenband.settings import Table
 from evenband.text import counted, listed
@@ -99,13 +100,18 @@ def scores(content: Table) -> None:
             "{:.3f} to {:.3f}".format(*own.ci) if own.ci_over else "",
             *(f"{own.metric(name):.3f}" if hasattr(own, name) else "" for name in more),
             own.p_value and f"{own.p_value:.4f}",
+            *[_spread(result.over_people)] * results.is_within,
         ]
         for result in ranked
         if (own := result.headline)
     ]
     if doubt := artefact_warning(results, subject_of(results)):
         line(doubt)
-    table(["model", results.measure, "95% interval", *more.values(), "p"], rows)
+    over_people = [f"{'error' if results.is_number else 'mean'} ± SD over people"]
+    header = ["model", results.measure, "95% interval", *more.values(), "p"]
+    table(header + over_people * results.is_within, rows)
+    if results.is_within:
+        line(NOT_COMPARABLE)
     if results.is_number:
         line(f'"{results.label}" is a number, and chance predicts its training mean.')
     if results.is_by_person:
@@ -122,6 +128,27 @@ def scores(content: Table) -> None:
     if ranked[-1].role == "calibrated":
         line(f"Calibrated rows used each test {results.unit}'s own unlabelled windows.")
     line()
+    for curve in results.curves or ():
+        _curve(curve)
+
+
+def _curve(curve: Curve) -> None:
+    line(f"{curve.model}, on each person's later trials (mean ± SD over people):")
+    rows = [
+        [point.trials, _spread(point), point.gain and f"{point.gain.mean:+.3f}", _spread(alone)]
+        for point, alone in curve.pairs()
+    ]
+    table(["first trials", "adapted", "gain", "the person alone"], rows)
+    if curve.left_out:
+        line(f"Left out, with too few trials: {listed(curve.left_out)}.")
+    line(curve.note)
+    line()
+
+
+def _spread(scores: OverPeople | None) -> str:
+    if scores is None:
+        return ""
+    return f"{scores.mean:.3f}" + ("" if scores.sd is None else f" ± {scores.sd:.3f}")
 
 
 def _seems_trained(result: Row) -> bool:

@@ -85,10 +85,12 @@ def open_like(spec: InputSpec, data: Any, task_keys: Table) -> Corpus:
     return corpus
 
 
-def windows_for(spec: InputSpec, corpus: Corpus) -> tuple[Windows, dict[str, str]]:
+def windows_for(
+    spec: InputSpec, corpus: Corpus, slides: bool = False
+) -> tuple[Windows, dict[str, str]]:
     """The windows of each file whose channels will do, and why any other file gives none."""
     refused = dict(zip(corpus.skipped["recording"], corpus.skipped["reason"], strict=True))
-    windows, usable = all_windows(corpus), []
+    windows, usable = all_windows(corpus, slides), []
     problems = []
     for index, names in corpus.files.groupby("montage")["recording"]:
         ch_names = corpus.montages[index].ch_names
@@ -105,7 +107,7 @@ def windows_for(spec: InputSpec, corpus: Corpus) -> tuple[Windows, dict[str, str
     for problem in problems:
         say(f"No rows: {problem}")
     table = windows.table
-    if corpus.task.uses_events and (uncued := table["label"].isna()).any():
+    if corpus.task.uses_events and not slides and (uncued := table["label"].isna()).any():
         events = f" ({listed(corpus.task.classes)})" if corpus.task.classes else ""
         files = listed(table["recording"][uncued].unique(), 3)
         say(f"None of the decoder's events{events} is in {files}, so windows lie end to end.")
@@ -119,8 +121,10 @@ def windows_for(spec: InputSpec, corpus: Corpus) -> tuple[Windows, dict[str, str
     return windows, refused | say_what_is_left_out(windows)
 
 
-def predictions_for(decoder: Decoder, corpus: Corpus, runtime: Runtime) -> pd.DataFrame:
-    windows, refused = windows_for(decoder.spec, corpus)
+def predictions_for(
+    decoder: Decoder, corpus: Corpus, runtime: Runtime, slides: bool = False
+) -> pd.DataFrame:
+    windows, refused = windows_for(decoder.spec, corpus, slides)
     windows = without_flat(windows) if decoder.spec.masks else windows
     table, logits = windows.table, decoder.window_logits(windows, runtime, "Predicting")
     rows = prediction_table(table, logits, decoder.target)

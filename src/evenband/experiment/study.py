@@ -1,6 +1,6 @@
 """One task's windows and folds, and the scores of models on them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import combinations
@@ -16,14 +16,21 @@ from evenband.data.windows import Windows
 from evenband.decoding.centring import check_centrable
 from evenband.decoding.familiar import Familiar
 from evenband.decoding.features import FeatureStore
-from evenband.decoding.learners.learner import Learner
+from evenband.decoding.learners.learner import Fitted, Learner
 from evenband.decoding.new_data import keys_to_keep
 from evenband.decoding.predictions import write_table
 from evenband.decoding.stored import DESCRIPTION, save_decoder
 from evenband.dsp.bands import Band
 from evenband.errors import EvenbandError
 from evenband.evaluation.confounds import find_confounds, shared_by_classes
-from evenband.evaluation.cross_validation import PARQUET, Predictions, cross_validate, fit_fold
+from evenband.evaluation.cross_validation import (
+    PARQUET,
+    Notes,
+    Predictions,
+    fit_fold,
+    predict_folds,
+)
+from evenband.evaluation.curve import CurvePlan, over_people
 from evenband.evaluation.scoring import as_headlined, chance, score
 from evenband.evaluation.uncertainty import paired_difference
 from evenband.experiment.anonymity import Pseudonyms, anonymous, recordings_only, without_folders
@@ -34,7 +41,8 @@ from evenband.experiment.models import LONGEST_TRIAL_SECONDS, Model, event_offse
 from evenband.experiment.resolving import resolve_model
 from evenband.experiment.sources import Context, EncoderSource, overlap_of
 from evenband.models.checkpoint import WEIGHTS
-from evenband.progress import say
+from evenband.progress import progress, say
+from evenband.results.curve import Curve
 from evenband.results.explanation import Erp
 from evenband.results.scores import EYES, Comparison, FoldGroups, Results, Row, Scores
 from evenband.storage import write_json
@@ -63,9 +71,12 @@ class Study:
         self, corpus: Corpus, job: Job, is_anonymous: bool = False, repeats: int = 1
     ) -> None:
         self.corpus, self.job = corpus, job
-        if repeats < 1 or (repeats > 1 and not isinstance(corpus.task.split, str)):
+        self._is_within = corpus.task.split == "within"
+        is_fixed = self._is_within or not isinstance(corpus.task.split, str)
+        if repeats < 1 or (repeats > 1 and is_fixed):
             raise EvenbandError(
-                f"--repeats is {repeats}. Give 1 or more, and 1 where `split` lists the groups."
+                f"--repeats is {repeats}. Give 1 or more, and 1 where `split` lists the groups or "
+                'is "within".'
             )
         windows, self.repeats = _scorable(corpus), repeats
         self.folds = [
@@ -77,6 +88,25 @@ class Study:
         self._pseudonyms = Pseudonyms(self.windows.table) if is_anonymous else None
         self._shown = channels_named(job.config.erp.channels, self.windows)
         self._not_scored: list[str] = []
+        self._curve_plan: CurvePlan | None = None
+        self._fits_for_curves: dict[str, list[Fitted]] = {}
+
+    def plan_curves(self, models: Sequence[Model], sizes: Sequence[object]) -> None:
+        """`write` will then adapt each of these to the first trials of every test person."""
+        self._curve_plan = CurvePlan.of(self.store, self._first_draw, sizes)
+        self._fits_for_curves = {m.name: [] for m in models if m.role not in ("twin", "artefact")}
+
+    def check_one_decoder(self) -> None:
+        if self._is_within and self.windows.table["subject"].nunique() > 1:
+            raise EvenbandError(
+                'split = "within" scores a model for each person, which says nothing of one '
+                "decoder for all. Use `evaluate` for those scores, `fit` on one person's files, "
+                'or split = "subject".'
+            )
+
+    @property
+    def _first_draw(self) -> list[Fold]:
+        return self.folds[: len(self.folds) // self.repeats]
 
     def with_controls(self, models: Sequence[Model], calibrate: bool = False) -> list[Model]:
         names = self.job.config.controls
@@ -97,6 +127,8 @@ class Study:
                 "--calibrate centres frozen features, so it does not go with fine-tuning, a "
                 "supervised network or your own classifier. Leave one of them out."
             )
+        if self._is_within:
+            raise EvenbandError('--calibrate is for new people. Leave it out of split = "within".')
         check_centrable(self.windows.table, unit_of(self.corpus.task))
         return [*models, *(m.centred() for m in models if m.role not in ("twin", "artefact"))]
 
@@ -142,7 +174,9 @@ class Study:
 
     @property
     def _tested(self) -> Fold:
-        return replace(self.folds[0], test=tuple({n: 0 for fold in self.folds for n in fold.test}))
+        test = tuple({name: 0 for fold in self.folds for name in fold.test})
+        only = frozenset(key for fold in self.folds for key in fold.only or ()) or None
+        return replace(self.folds[0], test=test, only=only)
 
     def refuse_overlap(self, models: Sequence[Model], allowing: str = "--allow-overlap") -> None:
         for source in (source for model in models for source in model.sources):
@@ -171,7 +205,11 @@ class Study:
     def predictions(self, model: Model, seed: int) -> Predictions:
         say(f"Scoring {model.name}" + (f", seed {seed}" if seed != self.job.seed else ""))
         learner_for = self.learner_for(model, replace(self.job, seed=seed), self.folds)
-        table, notes = cross_validate(learner_for, self._store_of(model.name), self.folds, seed)
+        store = self._store_of(model.name)
+        fits: Iterable[Fitted] = (fit_fold(learner_for(f), store, f, seed) for f in self.folds)
+        if model.name in self._fits_for_curves and seed == self.job.seed:
+            fits = self._fits_for_curves[model.name] = list(fits)
+        table, notes = predict_folds(fits, store, self.folds)
         table = table.assign(model=model.name, seed=seed)
         if self.repeats > 1:
             table["repeat"] = table["fold"] // (len(self.folds) // self.repeats)
@@ -199,8 +237,10 @@ class Study:
 
     def row(self, model: Model, runs: Sequence[Predictions]) -> Row:
         """From the predictions of each seed."""
+        scores = score(pd.concat(run.table for run in runs), self.windows.target)
         return Row(
-            **dict(score(pd.concat(run.table for run in runs), self.windows.target)),
+            **dict(scores),
+            over_people=over_people(pd.Series(scores.per_subject)) if self._is_within else None,
             model=model.name,
             role=model.role,
             mode=runs[0].notes.mode,
@@ -224,12 +264,14 @@ class Study:
         return chance(pd.concat(tested), target)
 
     def write(self, models: Sequence[Model], output: OutputFolder, seeds: range) -> Results:
-        rows, tables, has_validation = [], {}, False
+        rows, tables, curves, has_validation = [], {}, [], False
         for model in models:
             runs = [self._resumed(model, seed, output) for seed in seeds]
             rows.append(row := self.row(model, runs))
             tables[model.name] = pd.concat(run.table for run in runs).assign(overlap=row.overlap)
             has_validation |= runs[0].notes.has_validation
+            if model.name in self._fits_for_curves:
+                curves.append(self._curve(model, output))
         tested, offset = self._tested.rows(self.windows.table, "test"), event_offset(self.corpus)
         explainer = explainer_of(self.store, tested, offset, self._pseudonyms)
         for row in rows:
@@ -254,6 +296,7 @@ class Study:
             restrictions=self.restrictions,
             not_scored=self._not_scored,
             erp=self._write_erp(output),
+            curves=curves or None,
             sites=sites_of(self.windows),
             repeats=self.repeats,
             classes=self.windows.classes,
@@ -272,16 +315,40 @@ class Study:
         offset = event_offset(self.corpus)
         if offset is None or self._pseudonyms or self.windows.target.is_number:
             return None
-        folds = self.folds[: len(self.folds) // self.repeats]
-        erp, averages = evoked_responses(self.store, folds, offset, self._shown)
+        erp, averages = evoked_responses(self.store, self._first_draw, offset, self._shown)
         output.write(AVERAGES, write_table, averages.table)
         return erp
 
+    def _curve(self, model: Model, output: OutputFolder) -> Curve:
+        plan, seed, folds = self._curve_plan, self.job.seed, self._first_draw
+        assert plan is not None
+        fits = self._fits_for_curves.pop(model.name)  # none, if its scores were resumed
+
+        def tables() -> Iterator[pd.DataFrame]:
+            learner_for = self.learner_for(model, self.job, self.folds)
+            with progress(f"Adapting {model.name} to each person", len(plan.sessions)) as advance:
+                for number, fold in enumerate(folds):
+                    learner = learner_for(fold)
+                    fitted = fits[number] if fits else fit_fold(learner, self.store, fold, seed)
+                    for person in filter(plan.sessions.__contains__, fold.test):
+                        yield from plan.predictions(person, fitted.decoder, learner, seed)
+                        advance()
+
+        def compute() -> Predictions:
+            return Predictions(pd.concat(tables()), Notes())
+
+        return plan.curve(model.name, self._kept(model, [seed, plan.sizes], compute, output).table)
+
     def _resumed(self, model: Model, seed: int, output: OutputFolder) -> Predictions:
+        return self._kept(model, seed, lambda: self.predictions(model, seed), output)
+
+    def _kept(
+        self, model: Model, what: object, compute: Callable[[], Predictions], output: OutputFolder
+    ) -> Predictions:
         if model.role == "method":  # nothing tells whether a user's code has changed
-            return self.predictions(model, seed)
-        key = [model.name, model.identity(), seed, self.job.runtime.device.type]
-        return output.memo(key, lambda: self.predictions(model, seed), PARQUET)
+            return compute()
+        key = [model.name, model.identity(), what, self.job.runtime.device.type]
+        return output.memo(key, compute, PARQUET)
 
     def _groups(self, fold: Fold, with_validation: bool) -> FoldGroups:
         fold = fold.with_validation(self.windows.table) if with_validation else fold

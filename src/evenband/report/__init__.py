@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evenband.report import audit, branches, data, pretraining, provenance, scores
+from evenband.report import audit, branches, curve, data, pretraining, provenance, scores
 from evenband.report.figures import write_figures
 from evenband.report.page import Section, render
 from evenband.results.audit import Audit, PretrainingExample
@@ -56,7 +56,8 @@ def _page(folder: Path, files: Sequence[str]) -> _Page:
     if folder / "branches.json" in written:
         sections += branches.sections(folder)
     if results:
-        sections += scores.sections(Results(**results), is_decoder)
+        first, *others = scores.sections(content := Results(**results), is_decoder)
+        sections += [first, *curve.sections(content), *others]
     if audited:
         sections += audit.sections(Audit(**audited))
     sections.append(data.left_out(datasets))

@@ -27,6 +27,7 @@ from evenband.report.page import (
     span,
 )
 from evenband.report.verdict import marked
+from evenband.results.curve import NOT_COMPARABLE
 from evenband.results.scores import Chosen, Results, Row
 from evenband.text import counted, listed
 
@@ -54,6 +55,7 @@ def sections(content: Results, is_decoder: bool = False) -> list[Section]:
     blocks: list[Block] = [
         Paragraph(_method(content, is_decoder)),
         _scores(content, models),
+        *_over_people(content, models),
     ]
     if content.is_number:
         blocks += [
@@ -102,6 +104,11 @@ def _method(content: Results, is_decoder: bool) -> str:
     n_folds, repeats = len(folds) // content.repeats, content.repeats
     how = f"{n_folds} folds" if n_folds > 1 else "one split"
     said = f"Every score is from {unit}s that the model was not fitted on, in {how} by {unit}. "
+    if content.is_within:
+        said = (
+            "Each person has a model of their own, fitted on their earlier sessions or trials and "
+            f"tested on their later ones. {NOT_COMPARABLE} "
+        )
     if content.is_number:
         said += (
             f"“{content.label}” is predicted as a number. R² is the share of its variance that is "
@@ -159,6 +166,18 @@ def _scores(content: Results, models: Sequence[Row]) -> Block:
     shown = [(result.model, result.headline.score, *result.headline.ci) for result in models]
     table = pd.DataFrame(shown, columns=["model", "score", "ci_low", "ci_high"])
     return plot(draw, caption, 1.15 + 0.31 * len(models), name="scores", numbers=table)
+
+
+def _over_people(content: Results, models: Sequence[Row]) -> list[Block]:
+    rows = [
+        [marked(result), mean_and_sd(own.mean, own.sd), span(own.ci), f"{own.n_people:,}"]
+        for result in models
+        if (own := result.over_people)
+    ]
+    measure = "mean absolute error" if content.is_number else content.measure
+    caption = f"Each person's own {measure}. The other scores pool everyone's test windows."
+    header = ["Model", "Mean ± SD over people", "95% interval of the mean", "People"]
+    return [Table(header, rows, caption)] if rows else []
 
 
 def _metrics(content: Results, models: Sequence[Row]) -> Table:

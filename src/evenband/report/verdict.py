@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from evenband.report.page import number, span
+from evenband.results.curve import NOT_COMPARABLE
 from evenband.results.scores import OVERLAP_MEANINGS, Confound, Overlap, Results, Row, Scores
 from evenband.text import counted, listed
 
@@ -99,8 +100,10 @@ def of_best(content: Results) -> str:
     best, *others = contenders(content)
     own = best.headline
     p = f"; p = {number(own.p_value, 4)}" if own.p_value else ""
+    tested = f"{'test' if best.overlap else 'held-out'} {content.unit}s"
+    tested = "each person's own later trials" if content.is_within else tested
     score = (
-        f"{a_score(content, best)} on {'test' if best.overlap else 'held-out'} {content.unit}s "
+        f"{a_score(content, best)} on {tested} "
         f"(95% interval {span(own.ci)}; {_guess(content)} is {number(content.level)}{p})"
     )
     if others:
@@ -121,7 +124,7 @@ def sentences(content: Results) -> list[str]:
     pairs = [(by_name[twin.twin_of], twin) for twin in by_name.values() if twin.twin_of in by_name]
     said += [_pretraining(content, *pair) for pair in pairs[:_MOST_TWINS]]
     said += [members(result) for result in (best, *others) if result.role == "stack"]
-    said += content.restrictions
+    said += content.restrictions + [NOT_COMPARABLE] * content.is_within
     if calibrated:
         unit, top = content.unit, calibrated[0]
         said.append(

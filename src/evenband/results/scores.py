@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
+from evenband.results.curve import Curve, OverPeople
 from evenband.results.explanation import Erp, Explanation
 from evenband.results.record import Interval, Record, Result
 from evenband.settings import Table
@@ -89,6 +90,8 @@ class Row(Scores):
     """The units that the inner folds really held out."""
     remarks: list[str] = []
     explanation: Explanation | None = None
+    over_people: OverPeople | None = None
+    """Of `per_subject`, where each person has a model of their own."""
 
 
 class Comparison(Result):
@@ -125,6 +128,7 @@ class Results(Record):
     not_scored: list[str] = []
     """Why a usual control is missing."""
     erp: Erp | None = None
+    curves: list[Curve] | None = None
     sites: dict[str, tuple[float, float, float]] = {}
     """Where the channels lie, in metres in MNE's head frame."""
     repeats: int = 1
@@ -143,6 +147,10 @@ class Results(Record):
     @property
     def is_by_person(self) -> bool:
         return self.results[0].per_person is not None
+
+    @property
+    def is_within(self) -> bool:
+        return self.task.get("split") == "within"
 
     @property
     def label(self) -> str:
