@@ -12,9 +12,10 @@ from evenband.decoding.new_data import (
     open_like,
     predictions_for,
 )
-from evenband.decoding.predictions import write_table
+from evenband.decoding.predictions import people_table, write_table
 from evenband.decoding.stored import DESCRIPTION, describe
 from evenband.errors import EvenbandError
+from evenband.experiment.final_decoder import write_decoder
 from evenband.experiment.job import Config, ConfigLike, Job, PathLike, training_flags
 from evenband.experiment.models import AUTO, Model, anonymised, identities, inputs
 from evenband.experiment.resolving import (
@@ -24,7 +25,7 @@ from evenband.experiment.resolving import (
     resolve_models,
 )
 from evenband.experiment.sources import Instance
-from evenband.experiment.study import PREDICTIONS, RESULTS, Study
+from evenband.experiment.study import Study
 from evenband.experiment.unfitted import zero_shot_decoder
 from evenband.models.checkpoint import WEIGHTS
 from evenband.models.shipped import BASE
@@ -33,10 +34,11 @@ from evenband.progress import say
 from evenband.report import REPORT, write_report
 from evenband.storage.folder import OutputFolder
 from evenband.storage.output_file import OutputFile
+from evenband.text import counted
 from evenband.training.runtime import Runtime
 
 # The overview of the data names files, so it stays out of a folder that is meant to be handed on.
-_FILES = (DESCRIPTION, WEIGHTS, RESULTS, PREDICTIONS, REPORT)
+_FILES = (DESCRIPTION, WEIGHTS, REPORT)
 
 
 def fit(
@@ -78,11 +80,12 @@ def fit(
     chosen = models[0].centred() if calibrate else models[0]  # the decoder's own row comes first
     models = [chosen, *(each for each in models if each.name != chosen.name)]
     request = job.request("fit", study.corpus) | {"model": identities([chosen])}
-    with OutputFolder.open(out, request, _FILES, overwrite, inputs(study.corpus, models)) as output:
+    files, reads = (*_FILES, *study.files), inputs(study.corpus, models)
+    with OutputFolder.open(out, request, files, overwrite, reads) as output:
         if study.seen_by(chosen.sources):
             say(f"{chosen.name} was pretrained on this data, so its score is marked.")
         results = study.write(models, output, range(seed, seed + 1))
-        study.write_decoder(chosen, results.results[0], output)
+        write_decoder(study, chosen, results.results[0], output)
         write_report(output)
     return results.content()
 
@@ -95,6 +98,7 @@ def predict(
     out: PathLike | None = None,
     mode: Literal["zero-shot"] | None = None,
     slide: bool = False,
+    per_person: bool = False,
     device: str = "auto",
     precision: str = "auto",
     overwrite: bool = False,
@@ -104,6 +108,7 @@ def predict(
 
     Windows lie at the decoder's events in a file that has them, and end to end in any other.
     With `slide` they lie every `stride` seconds whatever events there are, as a `Stream`'s do.
+    With `per_person` there is a row for each subject, from the mean over their windows.
     With `mode="zero-shot"` no decoder is needed: evenband-base, or the `prime` checkpoint that
     `model` names, chooses among the task's `descriptions`.
     `attrs["refused"]` maps each file that gave no row to the reason.
@@ -121,9 +126,16 @@ def predict(
     request = ["predict", describe(decoder), runtime.precision, corpus.task.model_dump(mode="json")]
     names = corpus.files["recording"].tolist()
     is_due = file is not None and file.claim(
-        [*request, slide, corpus.fingerprint, names], files_of(corpus)
+        [*request, slide, per_person, corpus.fingerprint, names], files_of(corpus)
     )
     rows = predictions_for(decoder, corpus, runtime, slide)
+    if per_person:
+        if n_nameless := rows["recording"][rows["subject"].isna()].nunique():
+            say(
+                f"No subject is known for {counted(n_nameless, 'recording')}, so each stands for a "
+                "person. To join a person's files, give a `pattern` with {subject}."
+            )
+        rows = people_table(rows, decoder.target)
     if file and is_due:
         with file.writing():
             write_table(file.path, rows)

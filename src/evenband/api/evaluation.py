@@ -8,13 +8,15 @@ import numpy as np
 from evenband.data.opening import open_corpus
 from evenband.decoding.learners.learner import Mode
 from evenband.errors import EvenbandError
+from evenband.experiment.external import ExternalStudy
+from evenband.experiment.given import decoder_among
 from evenband.experiment.job import ConfigLike, Job, PathLike, training_flags
 from evenband.experiment.models import AUTO, identities, inputs
 from evenband.experiment.overview import OVERVIEW, write_overview
 from evenband.experiment.resolving import (
     resolve_models,
 )
-from evenband.experiment.study import PREDICTIONS, RESULTS, Study
+from evenband.experiment.study import Study
 from evenband.report import REPORT, write_report
 from evenband.storage.folder import OutputFolder
 
@@ -46,7 +48,8 @@ def evaluate(
     """Score models beside the controls, and return `results.json`'s content.
 
     `model` is one, a list, or a dictionary by name. Your own scikit-learn classifier, or function
-    that builds a torch classifier, is fitted anew in each fold.
+    that builds a torch classifier, is fitted anew in each fold. A stored decoder is scored on
+    everyone as it is, and only its controls are fitted.
     A recipe is pretrained inside each fold, for `steps` or `epochs`. `seeds` repeats everything
     with that many seeds, counted from `seed`, on the same folds; `repeats` draws the folds anew.
     `calibrate` adds a row for each model
@@ -64,8 +67,13 @@ def evaluate(
     job = Job.make(
         seed, device, precision, config, mode, window=task_keys.get("window"), **flags
     ).shared()
-    models = resolve_models(model, job)
-    study = Study(open_corpus(data, **task_keys), job, repeats=repeats)
+    stored, others = decoder_among(model)
+    models = resolve_models(others, job)
+    study = (
+        ExternalStudy(stored, data, task_keys, job, repeats)
+        if stored
+        else Study(open_corpus(data, **task_keys), job, repeats=repeats)
+    )
     if curve is not False:
         study.plan_curves(models, [] if curve is True else np.ravel(curve).tolist())
     models = study.with_controls(models, calibrate)
@@ -76,7 +84,8 @@ def evaluate(
         "seeds": seeds,
         "repeats": repeats,
     }
-    files, reads = (RESULTS, PREDICTIONS, OVERVIEW, REPORT), inputs(study.corpus, models)
+    files = (*study.files, OVERVIEW, REPORT)
+    reads = [*inputs(study.corpus, models), *(stored.paths if stored else ())]
     lead = job.runtime.processes.lead
     with OutputFolder.open(out, request, files, overwrite, reads, lead=lead) as output:
         results = study.write(models, output, range(seed, seed + seeds))

@@ -12,6 +12,7 @@ from evenband.decoding.stored import DESCRIPTION, WITHIN_A_RUN
 from evenband.errors import EvenbandError
 from evenband.experiment.auditing import AUDIT, Auditing
 from evenband.experiment.encoder_table import addressed
+from evenband.experiment.final_decoder import write_decoder
 from evenband.experiment.job import Config, ConfigLike, Job, PathLike, training_flags
 from evenband.experiment.models import AUTO, Model, OnEncoder, anonymised, identities, inputs
 from evenband.experiment.overview import OVERVIEW, write_overview
@@ -25,7 +26,7 @@ from evenband.experiment.resolving import (
     resolve_models,
 )
 from evenband.experiment.sources import Stored, ToPretrain
-from evenband.experiment.study import PREDICTIONS, RESULTS, Study
+from evenband.experiment.study import Study
 from evenband.models.checkpoint import WEIGHTS
 from evenband.progress import say
 from evenband.report import REPORT, write_report
@@ -87,11 +88,9 @@ def run(
         "beside": identities(others),
     }
     files = [*CHECKPOINT_FILES, OVERVIEW, REPORT]
-    files += [
-        RESULTS,
-        PREDICTIONS,
-        *(f"{WITHIN_A_RUN}/{name}" for name in (DESCRIPTION, WEIGHTS)),
-    ] * bool(study) + [AUDIT] * bool(auditing)
+    if study:
+        files += [*study.files, *(f"{WITHIN_A_RUN}/{name}" for name in (DESCRIPTION, WEIGHTS))]
+    files += [AUDIT] * bool(auditing)
     with OutputFolder.open(out, request, files, overwrite, inputs(corpus, others)) as output:
         write_overview(output, [corpus], study.windows if study else None)
         outcome: dict[str, Any] = {"checkpoint": str(output.path)}
@@ -104,7 +103,7 @@ def run(
             models = [*resolve_models(encoder, job), *others, *[encoder.centred()] * calibrate]
             results = study.write(models, output, range(seed, seed + 1))
             row = next(row for row in results.results if row.model == AUTO)
-            study.write_decoder(anonymised(others[0]), row, output, f"{WITHIN_A_RUN}/")
+            write_decoder(study, anonymised(others[0]), row, output, f"{WITHIN_A_RUN}/")
             outcome |= results.content() | {"decoder": str(output.path / WITHIN_A_RUN)}
         if auditing:
             outcome["audit"] = auditing.write(resolve_models(encoder, job), output).content()

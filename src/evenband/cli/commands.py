@@ -172,7 +172,10 @@ def evaluate(
     device: Device | None = None,
     task: TaskKeys | None = None,
 ) -> None:
-    """Score models on held-out subjects, beside their untrained twins and classical baselines."""
+    """Score models on held-out subjects, beside their untrained twins and classical baselines.
+
+    A decoder's folder as --model is scored as it is, on a cohort that it has not seen.
+    """
     results = evenband.evaluate(
         data,
         model or "auto",
@@ -295,12 +298,15 @@ def predict(
     slide: Annotated[
         bool, Parameter(help="A window every --stride seconds, whatever events there are.")
     ] = False,
+    per_person: Annotated[
+        bool, Parameter(help="A row for each subject, from the mean over their windows.")
+    ] = False,
     overwrite: Overwrite = False,
     device: Device | None = None,
     task: TaskKeys | None = None,
 ) -> None:
     """Apply a decoder to new recordings. They need no labels."""
-    flags = keywords(device, task) | {"mode": mode, "slide": slide}
+    flags = keywords(device, task) | {"mode": mode, "slide": slide, "per_person": per_person}
     printing.predictions(evenband.predict(data, model, out=out, overwrite=overwrite, **flags))
     printing.written(Predictions=out)
 

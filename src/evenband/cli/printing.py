@@ -84,7 +84,8 @@ def inspection(found: Mapping[str, Any]) -> None:
 
 def scores(content: Table) -> None:
     from evenband.report.answer import artefact_warning, subject_of
-    from evenband.report.verdict import zero_shot_notes
+    from evenband.report.cohort import covariate_warning
+    from evenband.report.verdict import of_transfer, zero_shot_notes
 
     results = Results(**content)
     ranked = sorted(results.results, key=lambda r: (r.role == "calibrated", -r.headline.score))
@@ -123,7 +124,8 @@ def scores(content: Table) -> None:
         if any(result.overlap == state for result in ranked):
             line(f"{_MARKS[state].strip()} {meaning}, so the score may be inflated.")
     confounds = (f"Confound: {confound.description}" for confound in results.confounds)
-    for text in (*zero_shot_notes(results), *results.restrictions, *confounds):
+    notes = (*of_transfer(results), *zero_shot_notes(results), *results.restrictions, *confounds)
+    for text in filter(None, (*notes, covariate_warning(results, subject_of(results)))):
         line(text)
     if ranked[-1].role == "calibrated":
         line(f"Calibrated rows used each test {results.unit}'s own unlabelled windows.")

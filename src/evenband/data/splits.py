@@ -24,7 +24,7 @@ SUBSETS: tuple[Subset, ...] = ("train", "validation", "test")
 
 _INNER_FOLDS = 4
 _VALIDATION_ONE_IN = 6
-_FEWEST_NUMBERS = 3  # distinct ones among the test windows
+FEWEST_NUMBERS = 3  # distinct ones among the test windows
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def make_folds(table: pd.DataFrame, task: Task, draw: int = 0) -> list[Fold]:
     for fold in folds:
         _check_classes(table, fold, parts=("train", "test") if fixed else ("train",))
     tested = table["label"].iloc[np.concatenate([fold.rows(table, "test") for fold in folds])]
-    if holds_numbers(tested) and tested.nunique() < _FEWEST_NUMBERS:
+    if holds_numbers(tested) and tested.nunique() < FEWEST_NUMBERS:
         raise EvenbandError(
             f"The test windows hold only {listed(f'{n:g}' for n in tested.unique())}, too few "
             'numbers to score. Test more people, check `label`, or set target = "classes".'
@@ -103,7 +103,7 @@ def fixed_fold(table: pd.DataFrame, task: Task, draw: int = 0) -> Fold | None:
         return _listed_fold(task.split, everyone)
     # With few subjects of a rare class, smaller tenths would leave that class untested.
     rarest = table.groupby(strata(table))["subject"].nunique().min() if _n_classes(table) else 10
-    rarest //= _FEWEST_NUMBERS if holds_numbers(table["label"]) else 1
+    rarest //= FEWEST_NUMBERS if holds_numbers(table["label"]) else 1
     hands = _deal(table, "subject", int(np.clip(rarest, 3, 10)), draw)
     if len(hands) < 3:
         raise EvenbandError(

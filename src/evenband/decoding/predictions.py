@@ -43,6 +43,26 @@ def by_person(
     return people.join(means[target.columns]).reset_index()
 
 
+def people_table(windows: pd.DataFrame, target: Target) -> pd.DataFrame:
+    """From `predict`'s rows. As in scoring, rejected windows do not count, unless all of them are.
+
+    A recording without a subject stands for a person.
+    """
+    windows = windows.assign(subject=windows["subject"].fillna(windows["recording"]))
+    is_usable = ~windows["rejected"]
+    used = windows[is_usable | ~is_usable.groupby(windows["subject"]).transform("any")]
+    people, groups = by_person(used, target).set_index("subject"), used.groupby("subject")
+    people["rejected"] = groups["rejected"].all()
+    people["missing_channels"] = groups["missing_channels"].agg(lambda own: own.mode()[0])
+    if "unfamiliar" in used:
+        people["unfamiliar"] = groups["unfamiliar"].mean() > 0.5
+    if "doubt" in used:
+        people["prediction"], people["doubt"] = None, groups["doubt"].first()
+    people = people.reset_index()
+    people.attrs = windows.attrs
+    return people
+
+
 def write_table(path: Path, table: pd.DataFrame) -> None:
     """Parquet, or CSV in which text that looks like a formula starts with an apostrophe."""
     with atomic(path) as temporary:

@@ -23,8 +23,10 @@ def kept_and_lost(corpus: Corpus, windows: Windows) -> list[Kept]:
     labels = table["label"] if whole is None else pd.Series(whole, table.index)
     kept = {label: set(people.dropna()) for label, people in table["subject"].groupby(labels)}
     lost: dict[str, dict[str, str]] = defaultdict(dict)
+    spelled = {label_key(name): name for name in kept}  # as a stored decoder has them
     for subject, label, reason in _candidates(corpus, windows):
         name = _NO_LABEL if label is None else whole or label
+        name = name if name in kept else spelled.get(label_key(name), name)
         if isinstance(subject, str) and subject not in kept.get(name, ()):
             lost[name].setdefault(subject, reason)
     labelled = set().union(*kept.values(), *(lost[name] for name in lost.keys() - {_NO_LABEL}))

@@ -33,6 +33,11 @@ def runs_of(predictions: pd.DataFrame) -> list[str]:
     return [column for column in ("seed", "repeat") if column in predictions]
 
 
+def most_folded(*tables: pd.DataFrame) -> pd.DataFrame:
+    """A stored decoder has one fold, and the control that it is compared with has several."""
+    return max(tables, key=lambda table: table["fold"].nunique())
+
+
 def n_permutations(n_clusters: int) -> int:
     return int(np.clip(_PERMUTED_VALUES // n_clusters, _FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS))
 
@@ -57,7 +62,7 @@ def paired_difference(first: pd.DataFrame, second: pd.DataFrame) -> tuple[float,
     clusters = np.split(clusters_of(pd.concat([first, second]))[1], [len(first)])
     ours, theirs = (each.unexplained for each in map(_jackknife, (first, second), clusters))
     gains, worst = theirs - ours, max(ours[0], theirs[0])
-    margin = _margin(gains, worst, first, _LUCKY_PEOPLE * worst)
+    margin = _margin(gains, worst, most_folded(first, second), _LUCKY_PEOPLE * worst)
     return float(gains[0]), (float(gains[0] - margin), float(gains[0] + margin))
 
 

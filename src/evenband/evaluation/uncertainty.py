@@ -58,7 +58,7 @@ def paired_difference(first: pd.DataFrame, second: pd.DataFrame) -> tuple[float,
     ours, theirs = mean_hits(first), mean_hits(second)
     difference, margin, _ = _estimate(ours.assign(hit=ours["hit"] - theirs["hit"]))
     lowest = min(mean - own for mean, own, _ in map(_estimate, (ours, theirs)))
-    margin *= float(widening(np.array(lowest), first))
+    margin *= float(widening(np.array(lowest), regression.most_folded(first, second)))
     return difference, (max(difference - margin, -1.0), min(difference + margin, 1.0))
 
 

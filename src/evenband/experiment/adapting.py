@@ -12,13 +12,12 @@ from evenband.data.sessions import in_time_order
 from evenband.data.windows import Windows
 from evenband.decoding.adapting.person import Lesson, Person
 from evenband.decoding.decoder import Decoder
-from evenband.decoding.familiar import Familiar
 from evenband.decoding.new_data import windows_for
 from evenband.decoding.predictions import prediction_table
 from evenband.decoding.stored import WITHIN_A_RUN
 from evenband.errors import EvenbandError
 from evenband.evaluation.uncertainty import interval, mean_hits
-from evenband.experiment.anonymity import recordings_only
+from evenband.experiment.anonymity import training_record
 from evenband.experiment.job import PathLike
 from evenband.progress import say
 from evenband.settings import Table
@@ -56,7 +55,7 @@ def adapted_to(corpus: Corpus, decoder: Decoder, uses_labels: bool, runtime: Run
         adapted, score = _without_labels(person, corpus, bool(decoder.wiring.centred_by))
     kept = {key: decoder.score[key] for key in ("model", "mode") if key in decoder.score}
     adapted.score = kept | score | {"n_windows": len(person.windows), "original": decoder.score}
-    adapted.trained_on = [*decoder.trained_on, *recordings_only([], corpus)]
+    adapted.trained_on = [*decoder.trained_on, *training_record(corpus)]
     if familiar := decoder.spec.familiar:
         own = familiar.moved_to(decoder.spec.taken(person.windows))
         adapted.embedder.spec = decoder.spec.model_copy(update={"familiar": own})
@@ -106,7 +105,8 @@ def _with_labels(person: Person) -> tuple[Decoder, Table]:
     (decoder, own_share), person = lesson.adapted(), lesson.person
     table, target = person.windows.table, decoder.target
     before, after = (
-        prediction_table(table, logits, target).assign(fold=0, subject=None, recording="")
+        prediction_table(table, logits, target)
+        .assign(fold=0, subject=None, recording="")
         .assign(onset=np.arange(len(table)))
         for logits in (person.logits(person.decoder), lesson.held_out)
     )

@@ -4,18 +4,23 @@ Beside its label, a subject's name would give away a diagnosis.
 """
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from evenband.data.corpus import Corpus
-from evenband.data.names import natural_key
+from evenband.data.names import name_key, natural_key
+from evenband.data.provenance import provenance
 from evenband.results.record import Record
 from evenband.settings import Table
 from evenband.storage import digest
 
 _FOLDERS_OF_A_PATH = re.compile(r"(?:^|(?<=:))(?:[A-Za-z]:)?[/\\~][^:]*[/\\](?=[^/\\])")
+_NUMBERED = re.compile(r"\D*\d{1,4}\D*")
+_FEWEST_IN_A_SERIES = 3
 
 
 class Pseudonyms:
@@ -24,7 +29,7 @@ class Pseudonyms:
     def __init__(self, table: pd.DataFrame) -> None:
         files = table.drop_duplicates("recording")
         files = files.iloc[files["fingerprint"].map(digest).argsort()]
-        self._aliases = {
+        self.aliases = {
             column: {
                 name: f"{word} {n}" for n, name in enumerate(files[column].dropna().unique(), 1)
             }
@@ -33,13 +38,13 @@ class Pseudonyms:
 
     def in_table(self, predictions: pd.DataFrame) -> pd.DataFrame:
         rows = predictions.copy()
-        for column, aliases in self._aliases.items():
+        for column, aliases in self.aliases.items():
             rows[column] = pd.Series([aliases.get(name) for name in rows[column]], dtype=object)
         number = rows["recording"].str.rpartition(" ")[2].astype(int)
         return rows.iloc[number.argsort(kind="stable")].reset_index(drop=True)
 
     def of(self, unit: str, names: Sequence[str]) -> list[str]:
-        return sorted((self._aliases[unit][name] for name in names), key=natural_key)
+        return sorted((self.aliases[unit][name] for name in names), key=natural_key)
 
 
 def anonymous(record: Record) -> Record:
@@ -61,8 +66,34 @@ def without_folders(value: Any) -> Any:
     return _FOLDERS_OF_A_PATH.sub("", value) if isinstance(value, str) else value
 
 
-def recordings_only(trained_on: Sequence[Table], corpus: Corpus) -> list[Table]:
-    """Hashes of samples still catch a leak. Those of names are left out: names can be guessed."""
-    seen = {key for dataset in trained_on for key in dataset["recordings"]}
-    recordings = sorted(seen.union(corpus.recordings["fingerprint"]))
-    return [{"recordings": recordings, "members": [], "origins": [], "subjects": []}]
+def training_record(
+    corpus: Corpus, pretrained_on: Sequence[Table] = (), is_complete: bool = True
+) -> list[Table]:
+    """What a decoder keeps to recognise its training data. Hashes of samples catch a leak.
+
+    Those of names could be guessed, so they are kept only of running numbers, which name nobody.
+    Without them, or unless `pretrained_on` `is_complete`, no cohort can be shown to be new to it.
+    """
+    own = provenance(corpus, np.ones(len(corpus.recordings), bool))
+    public = [dataset for dataset in pretrained_on if dataset.get("is_public")]
+    private = [own, *(dataset for dataset in pretrained_on if not dataset.get("is_public"))]
+    record: dict[str, Any] = {
+        key: sorted({item for dataset in private for item in dataset.get(key, ())})
+        for key in ("recordings", "sketches")
+    }
+    record |= {"members": [], "origins": [], "subjects": []}
+    people = {name for names in corpus.files["subjects"] for name in names}
+    if (
+        is_complete
+        and record["recordings"] == sorted(set(own["recordings"]))
+        and _are_running_numbers(people)
+    ):
+        record |= {key: own[key] for key in ("subjects", "name_parts", "has_unnamed")}
+    return [record, *public]
+
+
+def _are_running_numbers(names: set[str]) -> bool:
+    """As in `S01`, `S02`, `S03`; not `smith1`, nor a hospital's long number."""
+    found = [_NUMBERED.fullmatch(name_key(name)) for name in names]
+    series = Counter(match and re.sub(r"\d", "", match[0]) for match in found)
+    return None not in series and min(series.values(), default=0) >= _FEWEST_IN_A_SERIES

@@ -7,22 +7,27 @@ from itertools import combinations
 
 import pandas as pd
 
+from evenband.data.columns import read_covariates
 from evenband.data.corpus import Corpus
-from evenband.data.cutting import labelled_windows, positive_class
 from evenband.data.flat import without_flat
 from evenband.data.provenance import overlap
-from evenband.data.splits import SUBSETS, Fold, final_fold, make_folds, unit_of
+from evenband.data.splits import (
+    SUBSETS,
+    Fold,
+    label_belongs_to_person,
+    make_folds,
+    unit_of,
+)
 from evenband.data.windows import Windows
 from evenband.decoding.centring import check_centrable
-from evenband.decoding.familiar import Familiar
 from evenband.decoding.features import FeatureStore
 from evenband.decoding.learners.learner import Fitted, Learner
 from evenband.decoding.new_data import keys_to_keep
 from evenband.decoding.predictions import write_table
-from evenband.decoding.stored import DESCRIPTION, save_decoder
-from evenband.dsp.bands import Band
 from evenband.errors import EvenbandError
-from evenband.evaluation.confounds import find_confounds, shared_by_classes
+from evenband.evaluation.cohort import kept_and_lost
+from evenband.evaluation.confounds import Shared, find_confounds, shared_by_classes
+from evenband.evaluation.covariates import Covariates
 from evenband.evaluation.cross_validation import (
     PARQUET,
     Notes,
@@ -31,16 +36,18 @@ from evenband.evaluation.cross_validation import (
     predict_folds,
 )
 from evenband.evaluation.curve import CurvePlan, over_people
+from evenband.evaluation.roster import roster
 from evenband.evaluation.scoring import as_headlined, chance, score
 from evenband.evaluation.uncertainty import paired_difference
-from evenband.experiment.anonymity import Pseudonyms, anonymous, recordings_only, without_folders
+from evenband.experiment.anonymity import Pseudonyms, anonymous, without_folders
 from evenband.experiment.artefacts import ARTEFACTS, reader_of, with_eog
 from evenband.experiment.explaining import channels_named, evoked_responses, explainer_of, sites_of
+from evenband.experiment.given import COVARIATES, CovariatesAlone
 from evenband.experiment.job import Job
-from evenband.experiment.models import LONGEST_TRIAL_SECONDS, Model, event_offset, has_trials
+from evenband.experiment.models import Model, event_offset
 from evenband.experiment.resolving import resolve_model
+from evenband.experiment.scorable import scorable_windows, usual_controls
 from evenband.experiment.sources import Context, EncoderSource, overlap_of
-from evenband.models.checkpoint import WEIGHTS
 from evenband.progress import progress, say
 from evenband.results.curve import Curve
 from evenband.results.explanation import Erp
@@ -52,18 +59,7 @@ from evenband.text import counted, listed
 RESULTS = "results.json"
 PREDICTIONS = "predictions.csv"
 AVERAGES = "erp.csv"
-_OF_A_DECODERS_SCORE = {
-    "model",
-    "mode",
-    "balanced_accuracy",
-    "r2",
-    "mae",
-    "ci",
-    "ci_over",
-    "n_windows",
-    "overlap",
-}
-_FEWEST_FOR_COVARIANCES = 5
+PEOPLE = "people.csv"
 
 
 class Study:
@@ -78,11 +74,13 @@ class Study:
                 f"--repeats is {repeats}. Give 1 or more, and 1 where `split` lists the groups or "
                 'is "within".'
             )
-        windows, self.repeats = _scorable(corpus), repeats
-        self.folds = [
-            f for draw in range(repeats) for f in make_folds(windows.table, corpus.task, draw)
-        ]
-        self.windows, top, self.restrictions = shared_by_classes(without_flat(windows))
+        windows, self.repeats = self._scorable(), repeats
+        self.folds = self._folds(windows)
+        self.windows, top, self.restrictions = self._shared(windows)
+        self._covariates: Covariates | None = None
+        if corpus.task.covariates:
+            self._covariates = Covariates(read_covariates(corpus), windows.table, windows.target)
+        self.files = [RESULTS, PREDICTIONS, *[PEOPLE] * label_belongs_to_person(windows.table)]
         self.confounds = find_confounds(corpus, self.windows)
         self.store = FeatureStore(self.windows, keys_to_keep(corpus), job.runtime, top)
         self._pseudonyms = Pseudonyms(self.windows.table) if is_anonymous else None
@@ -90,6 +88,16 @@ class Study:
         self._not_scored: list[str] = []
         self._curve_plan: CurvePlan | None = None
         self._fits_for_curves: dict[str, list[Fitted]] = {}
+
+    def _scorable(self) -> Windows:
+        return scorable_windows(self.corpus)
+
+    def _folds(self, windows: Windows) -> list[Fold]:
+        draws = (make_folds(windows.table, self.corpus.task, n) for n in range(self.repeats))
+        return [fold for folds in draws for fold in folds]
+
+    def _shared(self, windows: Windows) -> Shared:
+        return shared_by_classes(without_flat(windows))
 
     def plan_curves(self, models: Sequence[Model], sizes: Sequence[object]) -> None:
         """`write` will then adapt each of these to the first trials of every test person."""
@@ -110,7 +118,13 @@ class Study:
 
     def with_controls(self, models: Sequence[Model], calibrate: bool = False) -> list[Model]:
         names = self.job.config.controls
-        names = (*self._usual_controls(), *self._artefact_controls()) if names is None else names
+        if names is None:
+            names = (*usual_controls(self.corpus, self.windows), *self._artefact_controls())
+        last: list[Model] = []
+        if self._covariates:
+            names = tuple(name for name in names if name != COVARIATES)
+            name = COVARIATES + " (control)" * any(model.name == COVARIATES for model in models)
+            last = [CovariatesAlone(name, "covariates", self._covariates)]
         models = [model.for_windows(self.windows) for model in models]
         given = {model.name for model in models}
         controls = (resolve_model(name, self.job) for name in dict.fromkeys(names))
@@ -121,7 +135,7 @@ class Study:
         if self.job.mode != "probe" and any(model.role == "stack" for model in models):
             say("`auto` is always probed. To fine-tune, give an encoder: --model evenband-tiny.")
         if not calibrate:
-            return models
+            return models + last
         if self.job.mode != "probe" or not all(model.has_frozen_features for model in models):
             raise EvenbandError(
                 "--calibrate centres frozen features, so it does not go with fine-tuning, a "
@@ -130,17 +144,8 @@ class Study:
         if self._is_within:
             raise EvenbandError('--calibrate is for new people. Leave it out of split = "within".')
         check_centrable(self.windows.table, unit_of(self.corpus.task))
-        return [*models, *(m.centred() for m in models if m.role not in ("twin", "artefact"))]
-
-    def _usual_controls(self) -> tuple[str, ...]:
-        """The general ones, and those that a specialist in this kind of task would use."""
-        task, general = self.corpus.task, ("bandpower", "spectrum", "riemann")
-        is_long = task.window > LONGEST_TRIAL_SECONDS
-        if has_trials(self.corpus):
-            is_number = self.windows.target.is_number
-            return *general, *(("waveform",) if is_number else ("xdawn", "waveform", "cca"))
-        is_sparse = len(self.windows.ch_names) < _FEWEST_FOR_COVARIANCES
-        return *general, "trees" if is_long or is_sparse else "lagged"
+        centred = (m.centred() for m in models if m.role not in ("twin", "artefact"))
+        return [*models, *last, *centred]
 
     def _artefact_controls(self) -> Iterator[str]:
         for name in ARTEFACTS:
@@ -204,36 +209,21 @@ class Study:
 
     def predictions(self, model: Model, seed: int) -> Predictions:
         say(f"Scoring {model.name}" + (f", seed {seed}" if seed != self.job.seed else ""))
-        learner_for = self.learner_for(model, replace(self.job, seed=seed), self.folds)
-        store = self._store_of(model.name)
-        fits: Iterable[Fitted] = (fit_fold(learner_for(f), store, f, seed) for f in self.folds)
-        if model.name in self._fits_for_curves and seed == self.job.seed:
-            fits = self._fits_for_curves[model.name] = list(fits)
-        table, notes = predict_folds(fits, store, self.folds)
+        table, notes = self._predicted(model, seed)
         table = table.assign(model=model.name, seed=seed)
         if self.repeats > 1:
             table["repeat"] = table["fold"] // (len(self.folds) // self.repeats)
         return Predictions(self._pseudonyms.in_table(table) if self._pseudonyms else table, notes)
 
-    def write_decoder(self, model: Model, row: Row, output: OutputFolder, within: str = "") -> None:
-        """The decoder to use: fitted as in each fold, but on everyone."""
-        files = [f"{within}{name}" for name in (DESCRIPTION, WEIGHTS)]
-        if output.has(*files):
-            return
-        say(f"Fitting {model.name} on all the data")
-        learner = model.learner(Context(self.job, self.corpus, title=", on all data"))
-        everyone = final_fold(self.windows.table, self.corpus.task)
-        decoder = fit_fold(learner, self.store, everyone, self.job.seed).decoder
-        spec = decoder.spec
-        band = Band(spec.task.band[0], spec.bandwidth)
-        has_own_reference = spec.is_averaged or isinstance(spec.task.reference, list)
-        familiar = Familiar.of(spec.taken(self.windows), band, has_own_reference)
-        decoder.embedder.spec = spec.model_copy(update={"familiar": familiar})
-        decoder.score = row.model_dump(mode="json", include=_OF_A_DECODERS_SCORE)
-        seen = [dataset for source in model.sources for dataset in source.trained_on]
-        decoder.trained_on = recordings_only(seen, self.corpus)
-        with output.writing(*files) as folder:
-            save_decoder(decoder, folder / within)
+    def _predicted(self, model: Model, seed: int) -> Predictions:
+        if isinstance(model, CovariatesAlone):
+            return model.covariates.predictions(self.folds)
+        learner_for = self.learner_for(model, replace(self.job, seed=seed), self.folds)
+        store = self._store_of(model.name)
+        fits: Iterable[Fitted] = (fit_fold(learner_for(f), store, f, seed) for f in self.folds)
+        if model.name in self._fits_for_curves and seed == self.job.seed:
+            fits = self._fits_for_curves[model.name] = list(fits)
+        return predict_folds(fits, store, self.folds)
 
     def row(self, model: Model, runs: Sequence[Predictions]) -> Row:
         """From the predictions of each seed."""
@@ -274,8 +264,11 @@ class Study:
                 curves.append(self._curve(model, output))
         tested, offset = self._tested.rows(self.windows.table, "test"), event_offset(self.corpus)
         explainer = explainer_of(self.store, tested, offset, self._pseudonyms)
-        for row in rows:
+        aliases = self._pseudonyms.aliases["recording"] if self._pseudonyms else {}
+        for row in (row for row in rows if row.role != "covariates"):
             row.explanation = explainer.explain(tables[row.model])
+            if self._covariates:
+                row.subgroups = self._covariates.subgroups(tables[row.model], aliases)
         del explainer  # it may be large
         comparisons = []
         headlined = {name: as_headlined(table) for name, table in tables.items()}
@@ -292,6 +285,8 @@ class Study:
                 Row(**dict(self.chance()), model="chance", role="chance", mode=self.job.mode),
             ],
             comparisons=comparisons,
+            cohort=kept_and_lost(self.corpus, self.windows),
+            groups=self._covariates.groups() if self._covariates else None,
             confounds=self.confounds,
             restrictions=self.restrictions,
             not_scored=self._not_scored,
@@ -307,6 +302,11 @@ class Study:
             models=without_folders(identities) if self._pseudonyms else identities,
         )
         output.write(PREDICTIONS, write_table, pd.concat(tables.values()))
+        if results.is_by_person:
+            # With their age, sex and site, a numbered person could be recognised.
+            known = None if self._pseudonyms else self._covariates
+            people = roster(tables, self.windows.target, known.by_person() if known else None)
+            output.write(PEOPLE, write_table, people)
         output.write(RESULTS, write_json, results.content())
         return results
 
@@ -358,18 +358,3 @@ class Study:
                 subset: self._pseudonyms.of(fold.unit, names) for subset, names in groups.items()
             }
         return FoldGroups(**groups)
-
-
-def _scorable(corpus: Corpus) -> Windows:
-    """The labelled windows, less those that a split by subject could not place."""
-    windows = labelled_windows(corpus)
-    unplaced = windows.table["subject"].isna().to_numpy()
-    if unit_of(corpus.task) == "subject" and unplaced.any() and not unplaced.all():
-        names = windows.table["recording"][unplaced].unique()
-        say(f"Left out of scoring, as their subject is unknown: {listed(names)}.")
-        windows = windows[~unplaced]
-    if n_rejected := sum(windows.tally["rejected"].values()):
-        say(f"Left out {counted(n_rejected, 'window')} over the `reject` limit.")
-    present = set(windows.table["label"])
-    classes = [name for name in windows.classes if name in present]
-    return replace(windows, classes=classes, positive=positive_class(corpus.task, classes))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evenband.data.names import natural_key
 from evenband.evaluation.metrics import METRICS
-from evenband.report import erp, explanation, numbers, people, verdict
+from evenband.report import cohort, erp, explanation, numbers, people, verdict
 from evenband.report.answer import answer, is_above_chance, subject_of
 from evenband.report.page import (
     COLOURS,
@@ -43,6 +43,8 @@ _ROLES = {
     "twin": ("untrained twin", "#93a1b0"),
     "baseline": ("classical baseline", COLOURS[1]),
     "artefact": ("artefacts alone", COLOURS[7]),
+    "covariates": ("covariates alone", COLOURS[5]),
+    "decoder": ("stored decoder", INK),
 }
 _P_VALUE = " p is how often guessing reaches that balanced accuracy, by permutation."
 _MOST_NAMED_CLASSES = 6
@@ -85,6 +87,7 @@ def sections(content: Results, is_decoder: bool = False) -> list[Section]:
     explained = subject_of(content, is_decoder)
     return [
         Section("Scores", blocks, said, warnings, answer(content, is_decoder)),
+        cohort.section(content, models, explained),
         explanation.section(content, explained, is_above_chance(content, explained)),
         erp.section(content),
         *(
@@ -104,6 +107,11 @@ def _method(content: Results, is_decoder: bool) -> str:
     n_folds, repeats = len(folds) // content.repeats, content.repeats
     how = f"{n_folds} folds" if n_folds > 1 else "one split"
     said = f"Every score is from {unit}s that the model was not fitted on, in {how} by {unit}. "
+    if content.is_external:
+        said = f"The stored decoder is applied as it is to every test {unit}. "
+        said += f"The other models are fitted on this cohort, in {how} by {unit}. " * bool(
+            folds[0].train
+        )
     if content.is_within:
         said = (
             "Each person has a model of their own, fitted on their earlier sessions or trials and "
@@ -263,6 +271,8 @@ def _folds(content: Results, models: Sequence[Row]) -> list[Block]:
         for result in models
         for run, chosen in zip(runs, result.chosen, strict=False)
     ]
+    if not folds[0].train:  # a stored decoder alone
+        return []
     chose = Table(["Model", "Seed", "Fold", "Chosen"], choices, "Chosen without the test group.")
     return [
         Subsection("Who was in each fold", [Table(header, groups)], folded=True),

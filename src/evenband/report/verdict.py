@@ -12,6 +12,13 @@ from evenband.text import counted, listed
 
 MARKS: dict[Overlap, str] = {True: "†", "unknown": "‡"}
 _MOST_TWINS = 4
+_NO_CONTENDERS = ("calibrated", "artefact", "covariates")
+_TRAINING_PEOPLE: dict[Overlap, str] = {
+    False: "Its training data has none of this cohort's recordings or subject names.",
+    "unknown": "No recording of this cohort was found in its training data, but names cannot show "
+    "that the people differ. If you know that they do, the score stands.",
+    True: "Some of this cohort is in its training data, so this is no external validation.",
+}
 
 
 def ranked(content: Results) -> list[Row]:
@@ -91,9 +98,9 @@ def zero_shot_notes(content: Results) -> list[str]:
 
 
 def contenders(content: Results) -> list[Row]:
-    """The models that may be called the best, best first."""
-    rows = [result for result in ranked(content) if result.role not in ("calibrated", "artefact")]
-    return rows or ranked(content)
+    """The models that may be called the best, best first. A stored decoder is always first."""
+    rows = [result for result in ranked(content) if result.role not in _NO_CONTENDERS]
+    return sorted(rows, key=lambda row: row.role != "decoder") or ranked(content)
 
 
 def of_best(content: Results) -> str:
@@ -101,11 +108,14 @@ def of_best(content: Results) -> str:
     own = best.headline
     p = f"; p = {number(own.p_value, 4)}" if own.p_value else ""
     tested = f"{'test' if best.overlap else 'held-out'} {content.unit}s"
+    tested = f"this cohort's {content.unit}s" if content.is_external else tested
     tested = "each person's own later trials" if content.is_within else tested
     score = (
         f"{a_score(content, best)} on {tested} "
         f"(95% interval {span(own.ci)}; {_guess(content)} is {number(content.level)}{p})"
     )
+    if content.is_external:
+        return f"The stored decoder {marked(best)} has {score}."
     if others:
         return f"The best model is {marked(best)}, with {score}."
     return f"{marked(best)} has {score}."
@@ -115,11 +125,11 @@ def sentences(content: Results) -> list[str]:
     """The first is `of_best`."""
     calibrated = [result for result in ranked(content) if result.role == "calibrated"]
     best, *others = contenders(content)
-    said = [of_best(content), *in_practice(content, best)]
+    said = [of_best(content), *in_practice(content, best), *of_transfer(content)]
     if others and all(result.headline.ci[0] <= content.level for result in (best, *others)):
         said.append(f"No model is clearly above {_guess(content)}.")
     if others:
-        said.append(_lead(content, best, others[0]))
+        said.append((_against_local if content.is_external else _lead)(content, best, others[0]))
     by_name = {result.model: result for result in (best, *others)}
     pairs = [(by_name[twin.twin_of], twin) for twin in by_name.values() if twin.twin_of in by_name]
     said += [_pretraining(content, *pair) for pair in pairs[:_MOST_TWINS]]
@@ -139,6 +149,13 @@ def sentences(content: Results) -> list[str]:
             f"{have}, the intervals are over {best.ci_over}s and say nothing of other people."
         )
     return said
+
+
+def of_transfer(content: Results) -> list[str]:
+    """Of a stored decoder, whether it has seen this cohort."""
+    own = content.results[0]
+    said = f"{own.model} was not fitted again. {_TRAINING_PEOPLE[own.overlap]}"
+    return [said] * content.is_external
 
 
 def members(stack: Row) -> str:
@@ -194,6 +211,15 @@ def _lead(content: Results, best: Row, second: Row) -> str:
             f"({span(paired, signed=True)})."
         )
     return f"{said}, but their intervals overlap, so the order could change with more data."
+
+
+def _against_local(content: Results, decoder: Row, local: Row) -> str:
+    gain = decoder.headline.score - local.headline.score
+    return (
+        f"Of the models that were fitted on this cohort, the best is {marked(local)}, with "
+        f"{number(local.headline.score)}; the decoder differs by {number(gain, signed=True)} "
+        f"({span(difference(content, decoder, local), signed=True)})."
+    )
 
 
 def _pretraining(content: Results, model: Row, twin: Row) -> str:

@@ -5,17 +5,29 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
+from evenband.results.cohort import Covariate, Kept, Subgroup
 from evenband.results.curve import Curve, OverPeople
 from evenband.results.explanation import Erp, Explanation
 from evenband.results.record import Interval, Record, Result
 from evenband.settings import Table
 
-Role = Literal["encoder", "stack", "method", "calibrated", "twin", "baseline", "artefact", "chance"]
+Role = Literal[
+    "encoder",
+    "stack",
+    "method",
+    "decoder",
+    "calibrated",
+    "twin",
+    "baseline",
+    "artefact",
+    "covariates",
+    "chance",
+]
 EYES, MUSCLES = "eye-artefacts", "muscle-artefacts"
 Overlap = bool | Literal["unknown"]
-"""Whether pretraining saw the test data. Only False is clean."""
+"""Whether pretraining, or a stored decoder, saw the test data. Only False is clean."""
 OVERLAP_MEANINGS: dict[Overlap, str] = {
-    True: "Pretrained on data that it is tested on",
+    True: "Trained on data that it is tested on",
     "unknown": "Not known to be trained without the test people",
 }
 Chosen = Mapping[str, int | float | Mapping[str, float]]
@@ -90,6 +102,8 @@ class Row(Scores):
     """The units that the inner folds really held out."""
     remarks: list[str] = []
     explanation: Explanation | None = None
+    subgroups: dict[str, dict[str, Subgroup]] | None = None
+    """By covariate, and then by its value."""
     over_people: OverPeople | None = None
     """Of `per_subject`, where each person has a model of their own."""
 
@@ -122,6 +136,8 @@ class FoldGroups(Result):
 class Results(Record):
     results: list[Row]
     comparisons: list[Comparison]
+    cohort: list[Kept] = []
+    groups: list[Covariate] | None = None
     confounds: list[Confound] = []
     restrictions: list[str] = []
     """What was taken from the signal because only some classes have it."""
@@ -147,6 +163,11 @@ class Results(Record):
     @property
     def is_by_person(self) -> bool:
         return self.results[0].per_person is not None
+
+    @property
+    def is_external(self) -> bool:
+        """Whether the first row is a stored decoder's, which was not fitted on this cohort."""
+        return self.results[0].role == "decoder"
 
     @property
     def is_within(self) -> bool:
