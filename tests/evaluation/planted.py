@@ -36,6 +36,12 @@ def rhythm(random, hertz, times=TIMES):
     return np.sin(2 * np.pi * (hertz * times + random.random()))
 
 
+def gaze(random):
+    """A glance to one side, which the two temples see with opposite signs."""
+    sides = field("F9", 0.04) - field("F10", 0.04)
+    return random.uniform(30, 60) * sides[:, None] * np.exp(-(((TIMES - 0.4) / 0.15) ** 2))
+
+
 def raw_of(microvolts, cap=CAP):
     return mne.io.RawArray(1e-6 * microvolts, mne.create_info(cap, 200.0, "eeg"), verbose="error")
 

@@ -21,7 +21,7 @@ from evenband.results.explanation import Curve, Explanation
 
 _WINDOW = ["recording", "onset"]
 _MOST_WINDOWS, _FEWEST_WINDOWS = 3000, 800
-_MOST_SAMPLES, _MOST_MEASURES, _MEASURES_A_TRIAL = 2**26, 2**25, 400
+_MOST_SAMPLES, _MOST_MEASURES, _MEASURES_A_TRIAL = 2**25, 2**25, 400
 # Of the difference between classes, this share is left in. A decoder that is always right and
 # always sure would otherwise have no output to explain.
 _BETWEEN = 0.03

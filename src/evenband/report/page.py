@@ -151,6 +151,9 @@ def plot(
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure(figsize=(width, height), layout="constrained")
         draw(figure)
+        if engine := figure.get_layout_engine():  # left to `savefig`, all would be drawn twice
+            engine.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
     numbers = _points(figure) if numbers is None else numbers
     return Plot(svg.getvalue().replace(b"</svg>", _PAGE_FONT), caption, name, numbers)
