@@ -12,3 +12,9 @@ def listed(names: Iterable[object], most: int = 8) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def joined(names: Iterable[object], word: str = "and") -> str:
+    """`a, b and c`, for prose."""
+    texts = [str(name) for name in names]
+    return f" {word} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))

@@ -178,7 +178,7 @@ def test_models_and_classes_stay_text(tmp_path):
         ({"m": 0.55, "random:m": 0.95}, ["is random:m,", "Pretraining did harm"]),
         ({"m": 0.71, "random:m": 0.7}, ["their intervals overlap", "no clear difference"]),
         ({"m": 0.5, "n": 0.5}, ["No model is clearly above chance"]),
-        ({"m": 1, "n": 1}, ["It ties with n"]),
+        ({"m": 1, "n": 1}, ["m ties with n"]),
         ({"m": 0.9}, ["m has a balanced accuracy"]),
     ],
 )

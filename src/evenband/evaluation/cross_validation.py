@@ -19,9 +19,10 @@ from evenband.decoding.learners.learner import Fitted, InnerSplits, Learner, Mod
 from evenband.decoding.predictions import prediction_table
 from evenband.decoding.temperature import trust
 from evenband.results.record import Result
-from evenband.results.scores import Chosen
+from evenband.results.scores import Chosen, Procedure
 from evenband.storage import atomic
 from evenband.storage.folder import Codec
+from evenband.training.schedule import EXECUTION
 
 
 class Notes(Result):
@@ -31,6 +32,7 @@ class Notes(Result):
     chosen: list[Chosen] = []
     chosen_on: list[str] = []
     remarks: list[str] = []
+    procedure: Procedure | None = None
     has_validation: bool = False
     parameters: int | None = None
     flops: int | None = None
@@ -88,11 +90,22 @@ def predict_folds(
         remarks = fitted.decoder.embedder.remarks(tested.present_montages)
         notes.remarks = list(dict.fromkeys([*notes.remarks, *remarks]))
         notes.chosen.append(fitted.chosen)
-        notes.mode = fitted.mode
+        notes.mode, notes.procedure = fitted.mode, _procedure(fitted, notes.procedure)
         if splits := fitted.splits:
             notes.chosen_on = list(dict.fromkeys([*notes.chosen_on, splits.unit]))
             notes.has_validation |= bool(splits.fold.validation)
+    if notes.procedure and 0 in (notes.procedure.ocular_sources or ()):
+        notes.remarks.append("In some folds ICA found no ocular component, and removed nothing.")
     return Predictions(pd.concat(tables, ignore_index=True), notes)
+
+
+def _procedure(fitted: Fitted, so_far: Procedure | None) -> Procedure:
+    spec, earlier = fitted.decoder.spec, (so_far and so_far.ocular_sources) or []
+    return Procedure(
+        reference="average" if spec.is_averaged else spec.task.reference or "recorded",
+        ocular_sources=[*earlier, len(spec.ocular.filters)] if spec.ocular else None,
+        schedule=fitted.schedule and fitted.schedule.model_dump(mode="json", exclude=EXECUTION),
+    )
 
 
 def _read(path: Path) -> Predictions:

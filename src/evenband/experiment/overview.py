@@ -42,6 +42,13 @@ def write_overview(
     output.write(OVERVIEW, write_json, {"datasets": datasets})
 
 
+def notches_of(corpus: Corpus) -> list[float]:
+    """The mains frequencies that were removed from any of its files."""
+    rigs = (corpus.describe(row).rig for row in range(len(corpus.files)))
+    stated = {float(rig.get("mains frequency", "0").split()[0]) or None for rig in rigs}
+    return sorted({hertz for mains in stated for hertz in corpus.task.filter(mains).notches})
+
+
 def _spectrum(corpus: Corpus) -> dict[str, Any] | None:
     """Percentiles over windows of the channel mean, in dB re 1 µV²/Hz, at 0, 1, ... 100 Hz."""
     segments = usable_segments([corpus], [np.ones(len(corpus.recordings), bool)])

@@ -45,6 +45,7 @@ from evenband.experiment.explaining import channels_named, evoked_responses, exp
 from evenband.experiment.given import COVARIATES, CovariatesAlone
 from evenband.experiment.job import Job
 from evenband.experiment.models import Model, event_offset
+from evenband.experiment.overview import notches_of
 from evenband.experiment.resolving import resolve_model
 from evenband.experiment.scorable import scorable_windows, usual_controls
 from evenband.experiment.sources import Context, EncoderSource, overlap_of
@@ -59,6 +60,7 @@ from evenband.text import counted, listed
 RESULTS = "results.json"
 PREDICTIONS = "predictions.csv"
 AVERAGES = "erp.csv"
+METHODS = "methods.md"
 PEOPLE = "people.csv"
 
 
@@ -80,7 +82,12 @@ class Study:
         self._covariates: Covariates | None = None
         if corpus.task.covariates:
             self._covariates = Covariates(read_covariates(corpus), windows.table, windows.target)
-        self.files = [RESULTS, PREDICTIONS, *[PEOPLE] * label_belongs_to_person(windows.table)]
+        self.files = [
+            RESULTS,
+            METHODS,
+            PREDICTIONS,
+            *[PEOPLE] * label_belongs_to_person(windows.table),
+        ]
         self.confounds = find_confounds(corpus, self.windows)
         self.store = FeatureStore(self.windows, keys_to_keep(corpus), job.runtime, top)
         self._pseudonyms = Pseudonyms(self.windows.table) if is_anonymous else None
@@ -239,6 +246,7 @@ class Study:
             chosen=[chosen for run in runs for chosen in run.notes.chosen],
             chosen_on=runs[0].notes.chosen_on,
             remarks=runs[0].notes.remarks,
+            procedure=runs[0].notes.procedure,
         )
 
     def chance(self) -> Scores:
@@ -289,6 +297,7 @@ class Study:
             groups=self._covariates.groups() if self._covariates else None,
             confounds=self.confounds,
             restrictions=self.restrictions,
+            notches=notches_of(self.corpus),
             not_scored=self._not_scored,
             erp=self._write_erp(output),
             curves=curves or None,

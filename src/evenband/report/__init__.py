@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from evenband.experiment.study import METHODS
 from evenband.report import audit, branches, curve, data, pretraining, provenance, scores
 from evenband.report.figures import write_figures
+from evenband.report.methods import methods
 from evenband.report.page import Section, render
 from evenband.results.audit import Audit, PretrainingExample
 from evenband.results.scores import Results
@@ -26,11 +28,19 @@ def write_report(output: OutputFolder) -> None:
     page = output.lead(_page, output.path, output.files)
     output.write(REPORT, write_text, render(*page))
     write_figures(output, page.sections)
+    if "results.json" in output.files:
+        output.write(METHODS, write_text, output.lead(_methods, output.path, output.files))
 
 
 def report(folder: Path, files: Sequence[str]) -> str:
     """On those `files`. Anything else in `folder` is ignored."""
     return render(*_page(folder, files))
+
+
+def _methods(folder: Path, files: Sequence[str]) -> str:
+    dataset = read_json(folder / "data.json")["datasets"][0] if "data.json" in files else None
+    content = Results(**read_json(folder / "results.json"))
+    return methods(content, dataset, "decoder.json" in files, "audit.json" in files)
 
 
 def _page(folder: Path, files: Sequence[str]) -> _Page:

@@ -33,6 +33,11 @@ if TYPE_CHECKING:
 
 _MOST_WAVES, _MOST_MAPS, _MOST_COLUMNS = 10, 4, 2
 _TIME = "Time from the event (s)"
+_EARLIEST_RESPONSE = 0.02  # seconds
+_TOO_EARLY = (
+    " That begins before the cortex could respond. The high-pass filter spreads a slow response "
+    "backwards in time, and the classes may also differ in what came before them."
+)
 
 
 def section(content: Results) -> Section:
@@ -139,4 +144,5 @@ def _decoding(decoding: OverTime, content: Results, unit: str) -> list[Block]:
         f"{decoding.permuted}. A cluster shows that there is an effect, not exactly when it starts."
     )
     drawn = plot(draw, caption, 2.6, name="decoding-over-time", numbers=numbers)
-    return [Paragraph(when_decodable(decoding)), drawn]
+    is_early = any(each.span[0] < _EARLIEST_RESPONSE for each in decoding.clusters)
+    return [Paragraph(when_decodable(decoding) + _TOO_EARLY * is_early), drawn]

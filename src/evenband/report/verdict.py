@@ -60,15 +60,14 @@ def in_practice(content: Results, result: Row) -> list[str]:
     if content.is_number:
         guess = next(each for each in content.results if each.role == "chance").headline
         return [
-            f"Its mean absolute error is {with_interval(scores, 'mae', 2)}, against "
-            f"{number(guess.metric('mae'), 2)} for predicting the training mean, and its "
+            f"{result.model} has a mean absolute error of {with_interval(scores, 'mae', 2)}, "
+            f"against {number(guess.metric('mae'), 2)} for predicting the training mean, and its "
             f"correlation with the truth is {with_interval(scores, 'correlation', 2)}."
         ]
     if not content.is_by_person:
         return []
-    said = (
-        f"It is right for {np.trace(counts_of(scores)).round(1):g} of {scores.n_windows:,} people"
-    )
+    n_right = np.trace(counts_of(scores)).round(1)
+    said = f"{result.model} is right for {n_right:g} of {scores.n_windows:,} people"
     if content.positive:
         said += (
             f": with “{content.positive}” as the positive class, sensitivity is "
@@ -158,11 +157,16 @@ def of_transfer(content: Results) -> list[str]:
     return [said] * content.is_external
 
 
-def members(stack: Row) -> str:
-    shares: Counter[str] = Counter()
+def shares(stack: Row) -> dict[str, float]:
+    """Each member's mean over the folds, the largest first."""
+    sums: Counter[str] = Counter()
     for chosen in stack.chosen:
-        shares.update(chosen["models"] if isinstance(chosen["models"], Mapping) else {})
-    parts = (f"{name} ({share / len(stack.chosen):.0%})" for name, share in shares.most_common())
+        sums.update(chosen["models"] if isinstance(chosen["models"], Mapping) else {})
+    return {name: total / len(stack.chosen) for name, total in sums.most_common()}
+
+
+def members(stack: Row) -> str:
+    parts = (f"{name} ({share:.0%})" for name, share in shares(stack).items())
     return f"Without its test groups, {stack.model} chose on average {', '.join(parts)}."
 
 
@@ -199,8 +203,8 @@ def _guess(content: Results) -> str:
 def _lead(content: Results, best: Row, second: Row) -> str:
     lead = best.headline.score - second.headline.score
     if not round(lead, 3):
-        return f"It ties with {marked(second)}."
-    said = f"It leads {marked(second)} by {number(lead)}"
+        return f"{marked(best)} ties with {marked(second)}."
+    said = f"{marked(best)} leads {marked(second)} by {number(lead)}"
     if best.headline.ci[0] > second.headline.ci[1]:
         return f"{said}, and their intervals do not overlap."
     paired = difference(content, best, second)

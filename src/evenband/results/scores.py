@@ -91,6 +91,16 @@ class Scores(Result):
         return self.per_person or self
 
 
+class Procedure(Result):
+    """What a model's fits really did, where the settings leave that open."""
+
+    reference: str | list[str]
+    ocular_sources: list[int] | None = None
+    """How many each fold removed."""
+    schedule: Table | None = None
+    """Of training on the labels by gradient descent."""
+
+
 class Row(Scores):
     model: str
     role: Role
@@ -101,6 +111,7 @@ class Row(Scores):
     chosen_on: list[str] = []
     """The units that the inner folds really held out."""
     remarks: list[str] = []
+    procedure: Procedure | None = None
     explanation: Explanation | None = None
     subgroups: dict[str, dict[str, Subgroup]] | None = None
     """By covariate, and then by its value."""
@@ -141,6 +152,8 @@ class Results(Record):
     confounds: list[Confound] = []
     restrictions: list[str] = []
     """What was taken from the signal because only some classes have it."""
+    notches: list[float] = []
+    """The mains frequencies that were removed, in Hz."""
     not_scored: list[str] = []
     """Why a usual control is missing."""
     erp: Erp | None = None

@@ -245,4 +245,5 @@ def _best_epoch(
             advance(f"loss {record['loss']:.3f}")
     module.eval().load_state_dict(best_state)
     decoder.heads[0].sharpness.fill_(best[2])
-    return Fitted(decoder, splits, held_out, {"epoch": round(best_step / epoch, 1)}, best[0])
+    chosen = {"epoch": round(best_step / epoch, 1)}
+    return Fitted(decoder, splits, held_out, chosen, best[0], schedule=settings)

@@ -14,6 +14,7 @@ from evenband.decoding.decoder import Decoder
 from evenband.decoding.features import Features
 from evenband.errors import EvenbandError
 from evenband.results.scores import Chosen
+from evenband.training.schedule import Schedule
 
 Mode = Literal["probe", "lora", "finetune", "zero-shot"]
 
@@ -76,6 +77,7 @@ class Fitted(NamedTuple):
     error: float = 0.0
     """On the held-out rows; comparable between fits of one kind."""
     mode: Mode = "probe"
+    schedule: Schedule | None = None
 
 
 class Learner(ABC):
