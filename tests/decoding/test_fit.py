@@ -13,7 +13,8 @@ from evenband.storage import read_json
 
 
 def test_the_score_is_that_of_evaluate(study, checkpoint, decoder):
-    expected = evenband.evaluate(study, checkpoint, allow_overlap=True, precision="fp32", **TASK)
+    keys = {"allow_overlap": True, "precision": "fp32", "lookahead": False}
+    expected = evenband.evaluate(study, checkpoint, **keys, **TASK)
     stored = read_json(decoder / "results.json")
     for ours, theirs in zip(stored["results"], expected["results"], strict=True):
         for key in ("balanced_accuracy", "auroc", "ci", "overlap"):

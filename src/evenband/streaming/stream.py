@@ -101,6 +101,11 @@ class Stream:
         spec.check(cleaner.ch_names, "The stream")
         if absent := missing(spec.usual, cleaner.ch_names):
             say(f"Going on without {listed(absent, 64)}.")
+        if spec.task.is_timed and spec.task.band[0] and not spec.is_causal:
+            say(
+                "This decoder was scored with what the filter brings in from after each window. It "
+                "may do worse live. For a score that holds, `fit` with lookahead = false."
+            )
         self._top = _top(spec, self.sfreq)
         self._n_rows, self._target = len(ch_names), decoder.target
         self._is_classical = needs_cpu(decoder)
