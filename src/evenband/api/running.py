@@ -81,6 +81,8 @@ def run(
     corpus = open_corpus(data, **task_keys)
     # All is planned before any training, so that a mistake shows at once.
     study = Study(corpus, job) if corpus.is_labelled else None
+    if study:
+        study.check_one_decoder()
     others = study.with_controls([_auto(job, recipe)], calibrate) if study else []
     pretraining, auditing = plan_pretraining(recipe, [corpus], job), _auditing(corpus, job)
     request = job.request("run", corpus) | {

@@ -8,7 +8,9 @@ import numpy as np
 
 from evenband.data.corpus import Corpus
 from evenband.data.flat import without_flat
+from evenband.data.provenance import overlap
 from evenband.data.sessions import in_time_order
+from evenband.data.splits import Fold
 from evenband.data.windows import Windows
 from evenband.decoding.adapting.person import Lesson, Person
 from evenband.decoding.decoder import Decoder
@@ -50,6 +52,7 @@ def adapted_to(corpus: Corpus, decoder: Decoder, uses_labels: bool, runtime: Run
     if uses_labels and is_labelled.any():
         person = Person.of(decoder, _checked(windows[is_labelled], decoder), runtime)
         adapted, score = _with_labels(person)
+        score = {**score, "overlap": _was_trained_on(decoder, corpus)}
     else:
         person = Person.of(decoder, windows, runtime)
         adapted, score = _without_labels(person, corpus, bool(decoder.wiring.centred_by))
@@ -90,14 +93,22 @@ def _checked(windows: Windows, decoder: Decoder) -> Windows:
             f"The decoder has no class {listed(unknown)}: its classes are {listed(classes, 40)}. "
             "Map the labels to them with `classes`, or ignore the labels with --no-labels."
         )
-    if len(found) < 2:
-        raise EvenbandError(
-            f"Every window has the class {found[0]!r}, so there is nothing to tell apart. Record "
-            f"some trials of each class ({listed(classes, 40)})."
-        )
     if absent := [name for name in classes if name not in found]:
-        say(f"No trial has the class {listed(absent)}, so nothing is learned of it.")
+        raise EvenbandError(
+            f"No trial has the class {listed(absent)}, so adapting would turn the decoder away "
+            "from it. Record some trials of every class, or `fit` a decoder with fewer `classes`."
+        )
     return replace(windows, classes=classes)
+
+
+def _was_trained_on(decoder: Decoder, corpus: Corpus) -> bool:
+    everything = Fold("recording", (), test=tuple(corpus.recordings["recording"]))
+    if seen := overlap(decoder.trained_on, corpus, everything):
+        say(
+            f"The decoder was trained on {listed(seen, 3)}, so the expected score is too high. "
+            "For one that holds, adapt to a new recording."
+        )
+    return bool(seen)
 
 
 def _with_labels(person: Person) -> tuple[Decoder, Table]:
@@ -120,9 +131,8 @@ def _with_labels(person: Person) -> tuple[Decoder, Table]:
             "may be too high. Let the classes alternate, or add a second recording."
         )
     ci, unit = interval(after)
-    return decoder, {"adapted": "with labels", **score, "ci": ci, "ci_over": unit} | {
-        "own_share": round(own_share, 3)
-    }
+    score |= {"own_share": round(own_share, 3)}
+    return decoder, {"adapted": "with labels", **score, "ci": ci, "ci_over": unit}
 
 
 def _without_labels(person: Person, corpus: Corpus, is_calibrated: bool) -> tuple[Decoder, Table]:

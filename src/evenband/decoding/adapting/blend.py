@@ -20,7 +20,7 @@ from evenband.decoding.centring import mean_of
 from evenband.decoding.stacking import shares_of
 from evenband.decoding.temperature import balanced_weights
 
-TRIALS_FOR_HALF_THE_BIAS = 6
+_TRIALS_FOR_HALF_THE_BIAS = 6
 _TRIALS_TO_FORGET = 100  # the original's opinion of which features matter then counts half
 _MEMBER_SPREAD, _COMMON_SPREAD, _OWN_SPREAD = 0.5, 0.3, 0.4  # of the prior on the weights
 _SMALLEST_SHARE = 0.02  # a regression with less is not worth running
@@ -86,7 +86,9 @@ class Kernel:
         duals = cho_solve(factor, targets - weights @ targets, check_finite=False)
         return duals, -means @ duals
 
-    def logits(self, fit: tuple[np.ndarray, np.ndarray], of: np.ndarray, at: np.ndarray) -> np.ndarray:
+    def logits(
+        self, fit: tuple[np.ndarray, np.ndarray], of: np.ndarray, at: np.ndarray
+    ) -> np.ndarray:
         return self.gram[np.ix_(at, of)] @ fit[0] + fit[1]
 
 
@@ -105,12 +107,14 @@ class Blend(NamedTuple):
     ) -> "Blend":
         """Fitted on `rows`. `members` is `(n_members, n_windows, n_classes)`."""
         labels, n_members, n_classes = trials.labels[rows], len(members), members.shape[2]
-        if (n_seen := len(np.unique(labels))) < 2:
+        # Whatever favours the classes that were seen would look good, and harm the others.
+        if not (fewest := np.bincount(labels, minlength=n_classes).min()):
             return cls(rows, np.ones(n_members), np.zeros(n_classes), {}, 0.0)
+        kernels = kernels if fewest > 1 else []  # a class's only trial cannot be held out
         biases = np.stack([_bias(member[rows], labels, trials.worth) for member in members])
         held_out = np.zeros((len(kernels), len(rows), n_classes))
         for out in trials.folds(rows):
-            if len(np.unique(labels[~out])) == n_seen:
+            if len(np.unique(labels[~out])) == n_classes:
                 for own, kernel in zip(held_out, kernels, strict=True):
                     fit = kernel.regression(rows[~out], trials.labels, n_classes)
                     own[out] = kernel.logits(fit, rows[~out], rows[out])
@@ -130,13 +134,19 @@ class Blend(NamedTuple):
         return np.tensordot(self.member_weights, members[:, at], 1) + self.bias + own
 
 
+def shrunk_bias(bias: np.ndarray, logits: np.ndarray, n_trials: float) -> np.ndarray:
+    """A few trials prove little, unless the bias is far larger than the logits' own spread."""
+    noise = (logits - logits.mean(1, keepdims=True)).var(0).sum() / max(n_trials - 1, 1e-9)
+    share = n_trials / (n_trials + _TRIALS_FOR_HALF_THE_BIAS)
+    return bias * max(share, 1 - 2 * noise / (bias @ bias + 1e-12))
+
+
 def _bias(logits: np.ndarray, labels: np.ndarray, worth: float) -> np.ndarray:
-    """How far the logits lean to each class when all weigh the same. One not seen has none."""
-    seen, weights, bias = np.unique(labels), balanced_weights(labels), np.zeros(logits.shape[1])
-    lean = np.average(logits[:, seen], axis=0, weights=weights)
+    """How far the logits lean to each class when all weigh the same."""
+    weights = balanced_weights(labels)
+    lean = np.average(logits, axis=0, weights=weights)
     n_trials = worth * weights.sum() ** 2 / (weights @ weights)
-    bias[seen] = (lean - lean.mean()) * n_trials / (n_trials + TRIALS_FOR_HALF_THE_BIAS)
-    return bias
+    return shrunk_bias(lean - lean.mean(), logits, n_trials)
 
 
 def _weights(logits: np.ndarray, labels: np.ndarray, n_members: int, worth: float) -> np.ndarray:
@@ -152,6 +162,8 @@ def _weights(logits: np.ndarray, labels: np.ndarray, n_members: int, worth: floa
         log_probabilities = log_softmax(np.tensordot(weights, logits, 1), axis=1)
         pull = precision @ (weights - prior)
         slope = np.tensordot(logits, counts * (np.exp(log_probabilities) - truth), 2)
-        return (weights - prior) @ pull / 2 - (counts * truth * log_probabilities).sum(), slope + pull
+        return (weights - prior) @ pull / 2 - (
+            counts * truth * log_probabilities
+        ).sum(), slope + pull
 
     return minimize(loss, prior, jac=True, bounds=[(0, None)] * len(prior)).x

@@ -10,7 +10,7 @@ import torch
 
 from evenband.data.clusters import blocks_of, class_sums
 from evenband.data.windows import Windows
-from evenband.decoding.adapting.blend import TRIALS_FOR_HALF_THE_BIAS, Blend, Kernel, Trials
+from evenband.decoding.adapting.blend import Blend, Kernel, Trials, shrunk_bias
 from evenband.decoding.centring import mean_of
 from evenband.decoding.decoder import Decoder
 from evenband.decoding.embedder import Block, Embedder
@@ -63,10 +63,10 @@ class Person:
 
     def aligned(self, is_mixed: bool) -> Decoder:
         """Without labels: the decoder less this person's bias."""
-        usual, n_windows = self.decoder.wiring.usual, len(self.windows)
+        usual, logits = self.decoder.wiring.usual, self.logits(self.decoder)
         assert usual is not None
-        bias = usual.bias(self.logits(self.decoder), is_mixed)
-        bias *= n_windows / (n_windows + 2 * TRIALS_FOR_HALF_THE_BIAS)
+        # Without its label, a window tells about half as much.
+        bias = shrunk_bias(usual.bias(logits, is_mixed), logits, len(logits) / 2)
         return self.with_heads(self.decoder.heads, self.decoder.wiring.reads, -bias)
 
     def with_heads(
