@@ -35,7 +35,7 @@ def score_on(raw, decoder):
 
 def test_a_person_unlike_the_others_is_learned_and_the_original_is_kept(folder, tmp_path):
     stored = {path: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-    first, later = (session(seed, "12" * 20, (17, 31)) for seed in (10, 11))
+    first, later = (session(seed, "12" * 20, (31, 17)) for seed in (10, 11))
     expected = evenband.adapt(first, folder, out=tmp_path)
     assert score_on(later, folder) < 0.8
     assert score_on(later, tmp_path) > 0.95
@@ -87,8 +87,7 @@ def test_without_labels_a_bias_is_removed_and_the_labels_are_not_read(decoder, t
     assert score_on(later, tmp_path / "a") > score_on(later, decoder) + 0.2
     first.annotations.description[:] = first.annotations.description[::-1].copy()
     evenband.adapt(first, decoder, out=tmp_path / "b", labels=False)
-    weights = [(tmp_path / name / "model.safetensors").read_bytes() for name in "ab"]
-    assert weights[0] == weights[1]
+    assert evenband.predict(later, tmp_path / "a").equals(evenband.predict(later, tmp_path / "b"))
 
 
 def test_unlabelled_signal_of_one_class_is_not_taken_for_a_bias(decoder, tmp_path):

@@ -87,7 +87,10 @@ def test_an_lsl_stream_is_read_published_and_resumed(decoder, start, capsys):
         send(0, 2000, "microvolts", 1)
         send(2400, 5200, "0", 1e-6)
 
-    cues, inlets = pylsl.StreamOutlet(pylsl.StreamInfo(f"{name} cues", "Markers", 1, 0, "string", name)), []
+    cues, inlets = (
+        pylsl.StreamOutlet(pylsl.StreamInfo(f"{name} cues", "Markers", 1, 0, "string", name)),
+        [],
+    )
     (sender := threading.Thread(target=amplifier)).start()
     keys = {"name": name, "marker": f"{name} cues", "publish": name[5:], "seconds": 60}
     session = evenband.stream(decoder, **keys)

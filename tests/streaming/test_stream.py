@@ -90,7 +90,9 @@ def test_slow_waves_get_the_answer_of_predict_without_their_future(tmp_path):
     for name, keys in (("default", {}), ("offline", {"lookahead": True})):
         out = tmp_path / name
         evenband.fit(tmp_path / "people", "waveform", out=out, controls="none", **TASK, **keys)
-        rows = at_cues(evenband.Stream(out, sfreq=200, ch_names=CHANNELS, stride=0)).push(drifting(9))
+        rows = at_cues(evenband.Stream(out, sfreq=200, ch_names=CHANNELS, stride=0)).push(
+            drifting(9)
+        )
         expected = evenband.predict(write(tmp_path / "new.edf", drifting(9)), out)
         errors[name] = np.abs(rows["p_fast"] - expected["p_fast"]).max()
     assert errors["default"] < 0.002 < errors["offline"] / 3
@@ -132,7 +134,9 @@ def test_a_threshold_withholds_doubtful_and_rejected_answers(start):
     rows = start(stride=0.5, threshold=level).push(values)
     is_withheld = (plain[P].max(axis=1) < level) | plain["rejected"]
     assert plain["rejected"].any()
-    assert rows["prediction"].tolist() == plain["prediction"].mask(is_withheld, "no command").tolist()
+    assert (
+        rows["prediction"].tolist() == plain["prediction"].mask(is_withheld, "no command").tolist()
+    )
 
 
 def test_other_channels_order_and_spelling_change_nothing(start):
@@ -166,7 +170,9 @@ def test_the_onnx_file_says_how_to_make_its_input(folder, start, tmp_path):
     session = onnxruntime.InferenceSession(evenband.export(folder, out=tmp_path / "d.onnx"))
     about = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
     live, values = about["live"], signal(6)[:, :2400] + 500
-    kept = values[[CHANNELS.index(n) for n in about["ch_names"]], -live["n_past"] - live["n_times"] :]
+    kept = values[
+        [CHANNELS.index(n) for n in about["ch_names"]], -live["n_past"] - live["n_times"] :
+    ]
     reach = len(live["filter"]) // 2
     mirrored = np.pad(kept - kept.mean(1, keepdims=True), ((0, 0), (reach, reach)), "symmetric")
     window = fftconvolve(mirrored, [live["filter"]], "valid")[None, :, -live["n_times"] :]

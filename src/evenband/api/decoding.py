@@ -1,12 +1,10 @@
 """`fit` and `predict`: a decoder made from labelled data, and applied to new recordings."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import pandas as pd
 
-from evenband.data.corpus import Corpus
 from evenband.data.opening import open_corpus
 from evenband.decoding.learners.learner import Mode
 from evenband.decoding.new_data import (
@@ -17,9 +15,9 @@ from evenband.decoding.new_data import (
 from evenband.decoding.predictions import people_table, write_table
 from evenband.decoding.stored import DESCRIPTION, describe
 from evenband.errors import EvenbandError
-from evenband.experiment.final_decoder import write_decoder
+from evenband.experiment.final_decoder import as_if_live, write_decoder
 from evenband.experiment.job import Config, ConfigLike, Job, PathLike, training_flags
-from evenband.experiment.models import AUTO, Model, anonymised, event_offset, identities, inputs
+from evenband.experiment.models import AUTO, Model, anonymised, identities, inputs
 from evenband.experiment.resolving import (
     find_decoder,
     load_decoder,
@@ -77,7 +75,7 @@ def fit(
     }
     job = Job.make(seed, device, precision, config, mode, window=task_keys.get("window"), **flags)
     chosen = _storable(resolve_model(model, job))
-    study = Study(_as_if_live(open_corpus(data, **task_keys)), job, is_anonymous=True)
+    study = Study(as_if_live(open_corpus(data, **task_keys)), job, is_anonymous=True)
     study.check_one_decoder()
     models = study.with_controls(resolve_models(chosen, job), calibrate)
     chosen = models[0].centred() if calibrate else models[0]  # the decoder's own row comes first
@@ -143,22 +141,6 @@ def predict(
         with file.writing():
             write_table(file.path, rows)
     return rows
-
-
-def _as_if_live(corpus: Corpus) -> Corpus:
-    """What follows a trial, such as the gaze's return, can give its class away. No stream has it."""
-    task, segments = corpus.task, corpus.clean_segments()
-    is_epoched = (segments["stop"] - segments["start"]).median() < 2 * task.n_times
-    if (
-        task.lookahead is None
-        and task.band[0]
-        and event_offset(corpus) is not None
-        and not is_epoched
-    ):
-        say("Using nothing from after a trial's window, as a stream must (lookahead = false).")
-        corpus = copy.copy(corpus)
-        corpus.task = task.updated({"lookahead": False})
-    return corpus
 
 
 def _storable(model: Model) -> Model:

@@ -29,11 +29,11 @@ _METHODS = {"adapted": "adapted to the person", "alone": "trained on the person 
 def sections(content: Results) -> list[Section]:
     if not content.curves:
         return []
-    first = content.curves[0]
+    first, last = content.curves[0], content.curves[0].points[-1]
     method = (
         "Each test person's decoder was fitted on other people, and then adapted to that person's "
-        f"first trials. Every point is scored on the trials after the first "
-        f"{first.points[-1].trials:,}, in {counted(first.points[0].n_people, 'subject')}. {first.note}"
+        f"first trials. Every point is scored on the trials after the first {last.trials:,}, in "
+        f"{counted(last.n_people, 'subject')}. {first.note}"
     )
     if first.left_out:
         method += f" Left out, with too few trials: {listed(first.left_out)}."
