@@ -1,6 +1,6 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/pip install --quiet --editable
 INSTALLED := .venv/.installed
 FOR_TESTS := .venv/.installed-for-tests
 
@@ -8,17 +8,13 @@ FOR_TESTS := .venv/.installed-for-tests
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(INSTALLED): pyproject.toml .python-version
 	$(PYTHON) -m venv .venv
 	$(INSTALL) .
 	touch $@
 
-# braindecode imports torchaudio, whose compiled parts are built for CUDA and do not load beside a
-# CPU-only torch. No test needs them, and torchaudio imports without them.
 $(FOR_TESTS): $(INSTALLED)
 	$(INSTALL) '.[dev]'
-	$(BIN)/python -c 'import torchaudio' 2>/dev/null \
-		|| rm -f .venv/lib/python*/site-packages/torchaudio/lib/*.so
 	touch $@
 
 demo: install

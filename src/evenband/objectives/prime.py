@@ -12,26 +12,25 @@ from torch.nn import functional as F
 from evenband.data.batches import SubBatch
 from evenband.errors import EvenbandError
 from evenband.models.kernels import moved
-from evenband.models.prime.encoder import PrimeEncoder, limited_inputs
-from evenband.models.prime.inputs import N_INPUTS, places
+from evenband.models.prime.encoder import PrimeEncoder
+from evenband.models.prime.inputs import N_INPUTS, network_inputs, places
 from evenband.models.prime.network import perceptron
 from evenband.models.text import embedded_texts
 from evenband.objectives.objective import Batch, Objective
-from evenband.objectives.views import Recorded, rerecorded
+from evenband.objectives.views import Recorded, cut_off, rerecorded
 from evenband.settings import Settings
 
 _FEWEST_TO_MASK = 6
 _N_IDENTITIES = 512  # with more people than this, some share a place in the adversary's output
-_LOW_CUTS, _HIGH_CUTS = (0, 0, 1, 2, 4), (20, 25, 30, 35, 40, 100)
 
 
 class PrimeObjectiveSettings(Settings):
-    first_stage: float = Field(0.15, ge=0, le=1)  # the share of the steps that use no labels
-    mask: float = Field(0.2, ge=0, lt=1)  # the share of channels that is hidden
-    reconstruction: float = Field(1.0, ge=0)  # its weight while tuning
+    first_stage: float = Field(0.1, ge=0, le=1)  # the share of the steps that use no labels
+    mask: float = Field(0.3, ge=0, lt=1)  # of the channels; while tuning, a fifth of that
+    reconstruction: float = Field(0.2, ge=0)  # its weight while tuning
     cutoff: float = Field(0.3, ge=0, le=1)  # how often frequencies are cut off
     other_caps: bool = True  # fewer and bipolar channels, and shorter windows
-    noise: float = Field(0.2, ge=0)  # added to the inputs
+    noise: float = Field(0.15, ge=0)  # added to the inputs
     adversary: float = Field(0.05, ge=0)  # the weight of the reversed gradient
     words: bool = True  # without, the prototypes are random directions
 
@@ -80,7 +79,9 @@ class Prime(Objective):
         groups = [self._shown(group, rng) for group in batch]
         (inputs, placed, labels, people, tasks), present = _padded(groups)
         is_maskable = present.sum(1, keepdim=True) >= _FEWEST_TO_MASK
-        hidden = is_maskable & (torch.rand_like(inputs[..., 0]) < settings.mask)
+        is_tuning = progress >= settings.first_stage
+        share_hidden = settings.mask / 5 if is_tuning else settings.mask
+        hidden = is_maskable & (torch.rand_like(inputs[..., 0]) < share_hidden)
         noisy = inputs + settings.noise * self.training * torch.randn_like(inputs)
         tokens = encoder.tokens(noisy, placed, present, hidden)
         errors = (self.decoder(tokens).float() - inputs).square().mean(-1)
@@ -96,7 +97,6 @@ class Prime(Objective):
         losses["classes"] = F.cross_entropy(logits, labels)
         reversed_ = invariant.detach() - settings.adversary * (invariant - invariant.detach())
         losses["subjects"] = F.cross_entropy(self.adversary(reversed_), people % _N_IDENTITIES)
-        is_tuning = progress >= settings.first_stage
         total = losses["reconstruction"] * (settings.reconstruction if is_tuning else 1)
         total = total + is_tuning * (losses["classes"] + 0.1 * losses["subjects"])
         share = len(labels) / sum(len(group.signal) for group in whole or batch)
@@ -110,14 +110,12 @@ class Prime(Objective):
             encoder.settings.tasks[group.dataset],
             Recorded(group.signal, group.montage),
         )
-        band = task.band
-        if self.training and settings.other_caps:
-            with torch.autocast(labels.device.type, enabled=False):
+        with torch.autocast(labels.device.type, enabled=False):
+            if self.training and settings.other_caps:
                 recorded = rerecorded(*recorded, rng)
-        if self.training and rng.random() < settings.cutoff:
-            low, high = band or (0, np.inf)
-            cut = max(low, rng.choice(_LOW_CUTS)), min(high, rng.choice(_HIGH_CUTS))
-            band = cut if cut[1] - cut[0] > min(high - low, 20) / 2 else band
+            if self.training and rng.random() < settings.cutoff:
+                recorded = cut_off(recorded, task.band, rng)
+            inputs = network_inputs(*recorded, task.band)
         sides = np.zeros(len(labels), int)
         if self.training and task.mirrored and encoder.settings.mirror:
             sides = rng.integers(2, size=len(labels))
@@ -125,7 +123,7 @@ class Prime(Objective):
             labels = moved(torch.from_numpy(images), labels.device).gather(1, labels[:, None])[:, 0]
         placed = np.stack([places(recorded.montage, side) for side in (False, True)])[sides]
         return _Shown(
-            limited_inputs(*recorded, band),
+            inputs,
             moved(torch.from_numpy(placed), labels.device),
             labels + encoder.starts[group.dataset],
             group.people,

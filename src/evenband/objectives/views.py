@@ -7,13 +7,21 @@ import torch
 from torch import Tensor
 
 from evenband.data.windows import Montage
+from evenband.dsp.bands import Band
 from evenband.models.channels import restricted
 from evenband.models.kernels import moved
-from evenband.models.prime.inputs import PATCH, coordinates, separations
+from evenband.models.prime.inputs import (
+    FEWEST_OF_A_DENSE_CAP,
+    PATCH,
+    Limits,
+    coordinates,
+    separations,
+)
+from evenband.models.spectra import band_pass
 
 _MOST_CHANNELS = 32
+_LOW_CUTS, _HIGH_CUTS = (0, 0, 1, 2, 4), (20, 25, 30, 35, 40, 100)
 _SPARSE, _BIPOLAR, _CROPPED = 0.3, 0.5, 0.2  # how often; the second is of the sparse caps
-_FEWEST_OF_A_DENSE_CAP = 6
 
 
 class Recorded(NamedTuple):
@@ -22,29 +30,32 @@ class Recorded(NamedTuple):
 
 
 def rerecorded(signal: Tensor, montage: Montage, rng: np.random.Generator) -> Recorded:
-    """With fewer channels, perhaps bipolar ones, and perhaps cut short.
-
-    A sparse cap is always cropped, and its time runs either way: the timing of one lab's trials
-    would be the easiest thing to read from few channels, and the least use in the next.
-    """
+    """With fewer channels, perhaps bipolar ones, and perhaps cut short."""
     size = len(montage.ch_names)
     is_sparse = rng.random() < _SPARSE
     if is_sparse:
         rows = _few(montage, rng)
     else:
         most = min(size, _MOST_CHANNELS)
-        count = rng.integers(min(_FEWEST_OF_A_DENSE_CAP, most), most + 1)
-        rows = np.sort(rng.choice(size, most if rng.random() < 0.5 else count, replace=False))
+        count = rng.integers(min(FEWEST_OF_A_DENSE_CAP, most), most + 1)
+        rows = np.sort(rng.choice(size, most if rng.random() < 0.7 else count, replace=False))
     weights = np.eye(size)[rows]
     if is_sparse and size > 2 and rng.random() < _BIPOLAR:
         weights = _bipolar(montage, rows, rng)
     signal = moved(torch.from_numpy(weights.astype(np.float32)), signal.device) @ signal
-    if (n_times := signal.shape[-1]) > 2 * PATCH and (is_sparse or rng.random() < _CROPPED):
+    if (n_times := signal.shape[-1]) > 2 * PATCH and rng.random() < _CROPPED:
         length = max(rng.integers(PATCH, n_times + 1, 2))
         start = rng.integers(n_times - length + 1)
         signal = signal[..., start : start + length // PATCH * PATCH]
-        signal = signal.flip(-1) if is_sparse and rng.random() < 0.5 else signal
     return Recorded(signal, restricted(montage, np.isin(np.arange(size), rows).tolist()))
+
+
+def cut_off(recorded: Recorded, band: Limits | None, rng: np.random.Generator) -> Recorded:
+    """Without its lowest or highest frequencies, unless they are most of the task's `band`."""
+    cut, (low, high) = Band(rng.choice(_LOW_CUTS), rng.choice(_HIGH_CUTS)), band or (0, np.inf)
+    if min(high, cut.high) - max(low, cut.low) < min(high - low, 20) / 2:
+        return recorded
+    return recorded._replace(signal=band_pass(recorded.signal, (cut,))[:, :, 0])
 
 
 def _few(montage: Montage, rng: np.random.Generator) -> np.ndarray:

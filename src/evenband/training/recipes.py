@@ -184,7 +184,7 @@ RECIPES = {
         "window": 4,
         "encoder": {"kind": "prime"},
         "objective": {"kind": "prime"},
-        "training": {"steps": 3000, "batch_size": 96, "learning_rate": 2e-3},
+        "training": {"steps": 1200, "batch_size": 160, "learning_rate": 3e-3},
     },
 }
 

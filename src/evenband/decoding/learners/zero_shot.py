@@ -25,6 +25,7 @@ from evenband.text import listed
 from evenband.training.runtime import CPU
 
 _OFF_THE_MIDLINE_METRES = 0.01
+_TRUST_IN_NEW_PEOPLE = 0.5  # the logits are those that suited the people it was tuned on
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ class ZeroShot(Learner):
             head = Readout(ReadoutSettings(n_features=encoder.starts[-1], n_classes=len(classes)))
         weight = torch.zeros(len(classes), encoder.starts[-1])
         if match and not doubt:
-            weight[range(len(classes)), [encoder.starts[match.task] + n for n in match.classes]] = 1
+            columns = [encoder.starts[match.task] + place for place in match.classes]
+            weight[range(len(classes)), columns] = _TRUST_IN_NEW_PEOPLE
         else:
             doubt = f"No zero-shot answer: {doubt} Every class gets the same probability."
         state = {"linear.weight": weight, "linear.bias": torch.zeros(len(classes))}

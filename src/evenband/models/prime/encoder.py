@@ -13,7 +13,6 @@ from torch.nn import functional as F
 
 from evenband.data.vocabulary import TaskInWords
 from evenband.data.windows import Montage
-from evenband.dsp.bands import Band
 from evenband.errors import validated
 from evenband.models.channels import restricted
 from evenband.models.encoder import Contract, Encoder, TokenLayout
@@ -31,7 +30,6 @@ from evenband.models.prime.inputs import (
     separations,
 )
 from evenband.models.prime.network import Layer, QFormer, perceptron
-from evenband.models.spectra import band_pass
 from evenband.recordings.recording import SFREQ
 from evenband.settings import Table
 
@@ -44,10 +42,10 @@ _PLACE_GAIN = 8
 class PrimeSettings(PretrainedSettings):
     tasks: tuple[TaskInWords, ...] = ()  # from the data, as `channels` is
     width: int = Field(96, gt=0)
-    layers: int = Field(2, ge=0)
+    layers: int = Field(1, ge=0)
     heads: int = Field(4, gt=0)
     dropout: float = Field(0.1, ge=0, lt=1)
-    former_layers: int = Field(2, ge=0)  # with none, the tokens are averaged
+    former_layers: int = Field(1, ge=0)  # with none, the tokens are averaged
     queries: int = Field(4, gt=0)
     conditions: tuple[Condition, ...] = ("task", "dataset", "subject")
     mirror: bool = True  # whether a left-right task is also asked of the head's mirror image
@@ -169,7 +167,8 @@ class PrimeEncoder(Encoder):
         read = pooled * (1 + condition)
         if self.settings.former_layers:
             read = read + self.former(tokens, present, condition)
-        return F.normalize(self.to_text(read).float(), dim=-1), invariant
+        # Without the constant, noise lengthens the vector and learning stalls.
+        return F.normalize(1 + self.to_text(read).float(), dim=-1), invariant
 
     def logits(self, embedding: Tensor) -> Tensor:
         with torch.autocast(embedding.device.type, enabled=False):
@@ -220,14 +219,9 @@ class PrimeEncoder(Encoder):
         if (rows := self.rows_for(task, montage)).any() and not rows.all():
             signal = signal[:, np.flatnonzero(rows).tolist()]
             montage = restricted(montage, rows.tolist())
-        inputs = limited_inputs(signal, montage, task.band)
+        with torch.autocast(signal.device.type, enabled=False):
+            inputs = network_inputs(signal, montage, task.band)
         placed = torch.from_numpy(np.stack([places(montage, side) for side in sides])).to(inputs)
         placed = placed[:, None].expand(-1, inputs.shape[0], -1, -1)
         tokens = self.tokens(torch.cat([inputs] * len(sides)), placed.flatten(0, 1))
         return tokens.unflatten(0, (len(sides), -1))
-
-
-def limited_inputs(signal: Tensor, montage: Montage, band: tuple[float, float] | None) -> Tensor:
-    with torch.autocast(signal.device.type, enabled=False):
-        signal = band_pass(signal, (Band(*band),))[:, :, 0] if band else signal
-        return network_inputs(signal, montage)

@@ -36,6 +36,8 @@ class Layer(nn.Module):
         self.norm, self.attention = nn.LayerNorm(width), Attention(width, heads)
         self.feed_forward = perceptron(width, 2 * width, width)
         self.dropout = dropout
+        silenced(self.attention.out)
+        silenced(self.feed_forward[-1])
 
     def forward(self, tokens: Tensor, present: Tensor | None = None) -> Tensor:
         normed, rate = self.norm(tokens), self.dropout * self.training
@@ -52,6 +54,7 @@ class QFormer(nn.Module):
         self.modulations = nn.ModuleList(Linear(width, 2 * width) for _ in range(n_layers))
         self.readers = nn.ModuleList(Attention(width, heads) for _ in range(n_layers))
         self.layers = nn.ModuleList(Layer(width, heads, dropout) for _ in range(n_layers))
+        self.out = silenced(Linear(width, width))
 
     def forward(self, tokens: Tensor, present: Tensor | None, condition: Tensor) -> Tensor:
         """`(n_windows, width)`, the mean of the queries."""
@@ -63,10 +66,17 @@ class QFormer(nn.Module):
             queries = queries * (1 + scale) + shift
             asking = F.layer_norm(queries, queries.shape[-1:])
             queries = layer(queries + read(asking, tokens, present))
-        return queries.mean(1)
+        return self.out(queries.mean(1))
 
 
-def perceptron(n_inputs: int, n_hidden: int, n_outputs: int) -> nn.Module:
+def silenced[Part: nn.Module](layer: Part) -> Part:
+    """It starts at zero. A network that begins as a linear one needs far fewer trials."""
+    for weight in layer.parameters():
+        nn.init.zeros_(weight)
+    return layer
+
+
+def perceptron(n_inputs: int, n_hidden: int, n_outputs: int) -> nn.Sequential:
     return nn.Sequential(
         nn.LayerNorm(n_inputs),
         Linear(n_inputs, n_hidden),
