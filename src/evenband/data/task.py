@@ -87,8 +87,9 @@ class Task(ReadOptions):
     )
     split: Literal["subject", "recording", "within", "holdout"] | SplitLists = Field(
         "subject",
-        description="Folds by 'subject'; folds by 'recording', with everyone pooled; a model for each "
-        "person, 'within'; a 'holdout' of 8:1:1 by subject; or lists of train, validation and test subjects.",
+        description="Folds by 'subject'; folds by 'recording', with everyone pooled; a model for "
+        "each person, 'within'; a 'holdout' of 8:1:1 by subject; or lists of train, validation "
+        "and test subjects.",
     )
     folds: int = Field(5, ge=2, description="Number of folds.")
     process: Literal["affect", "motor", "other"] = Field(

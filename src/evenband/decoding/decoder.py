@@ -139,7 +139,9 @@ class Decoder(nn.Module):
                 logits[rows] = inferred(self, call, windows[rows], runtime, title)
         return logits
 
-    def window_blocks(self, windows: Windows, runtime: Runtime, title: str = "") -> list[np.ndarray]:
+    def window_blocks(
+        self, windows: Windows, runtime: Runtime, title: str = ""
+    ) -> list[np.ndarray]:
         """What the heads read, in the band that all the windows have. Of pieces, their mean."""
         top = min(filter(None, self._tops(windows.table)), default=None)
         widths: list[int] = []
@@ -166,7 +168,10 @@ class Decoder(nn.Module):
     def _read(self, blocks: Sequence[Tensor]) -> Tensor:
         pairs = zip(self.heads, self.wiring.reads, strict=True)
         summed = torch.stack(
-            [head(torch.cat([blocks[n] for n in own], 1)) for head, own in pairs]
+            [
+                head(torch.cat([blocks[n] for n in own], 1) if len(own) > 1 else blocks[own[0]])
+                for head, own in pairs
+            ]
         ).sum(0)
         scale = self.wiring.scale
         return summed if scale is None else scale[0] + scale[1] * summed

@@ -69,8 +69,9 @@ class Readout(Head):
 
     def scores(self, features: Tensor) -> Tensor:
         centred = features - self.centre
-        values = self.norm(centred.masked_fill(centred.isnan(), 0.0))
+        values = centred.masked_fill(centred.isnan(), 0.0)
+        values = self.norm(values) if self.settings.layer_norm else values
         for layer in self.hidden:
             values = self.dropout(F.elu(layer(values)))
-        logits = self.linear(values if self.hidden else self.dropout(values))
+        logits = self.linear(self.dropout(values) if self.training and not self.hidden else values)
         return F.pad(logits, (1, 0)) if self.settings.one_logit else logits

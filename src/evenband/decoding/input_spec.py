@@ -164,7 +164,9 @@ class InputSpec(Settings):
             return signal
         if self.is_causal:
             # With a constant among the shapes, levelling twice is as levelling once.
-            found = lookahead_shapes(self.task.band[0], SFREQ, signal.shape[-1], bool(self.baseline))
+            found = lookahead_shapes(
+                self.task.band[0], SFREQ, signal.shape[-1], bool(self.baseline)
+            )
             shapes = torch.from_numpy(found).to(signal)
             with torch.autocast(signal.device.type, enabled=False):
                 signal = signal - signal @ shapes @ shapes.T

@@ -48,7 +48,7 @@ def log_spectra(signal: Tensor, shown: Tensor | None = None) -> Tensor:
     """
     length = min(n_samples(1), signal.shape[-1])
     hop = n_samples(1 / _FRAMES_A_SECOND)
-    bins = signal.unfold(-1, length, hop) @ fourier_basis(length, signal.device)
+    bins = signal.unfold(-1, length, hop).contiguous() @ fourier_basis(length, signal.device)
     if shown is not None:
         weights = shown.unfold(-1, length, hop).amin(-1).clamp(min=_WEIGHT_OF_A_HIDDEN_FRAME)
         bins = bins * (weights / weights.mean(-1, keepdim=True)).sqrt()[..., None]

@@ -27,9 +27,19 @@ def band_masks(bands: tuple[Band, ...], n_fft: int, device: torch.device) -> Ten
 
 def band_mean(spectrum: Tensor, bands: tuple[Band, ...], n_fft: int) -> Tensor:
     """Average the bins on the last axis within each band."""
-    masks = band_masks(bands, n_fft, spectrum.device).to(spectrum.dtype)
-    masks = masks[:, : spectrum.shape[-1]]  # the bins above the last band may be left out
-    return spectrum @ (masks / masks.sum(1, keepdim=True)).T
+    return spectrum @ _band_shares(
+        bands, n_fft, spectrum.shape[-1], spectrum.dtype, spectrum.device
+    )
+
+
+@lru_cache(maxsize=64)
+@torch.inference_mode(False)
+def _band_shares(
+    bands: tuple[Band, ...], n_fft: int, n_bins: int, dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    """The bins above the last band may be left out."""
+    masks = band_masks(bands, n_fft, device).to(dtype)[:, :n_bins]
+    return (masks / masks.sum(1, keepdim=True)).T
 
 
 def mirrored_spectrum(signal: Tensor) -> Tensor:
@@ -44,16 +54,23 @@ def band_pass(signal: Tensor, bands: tuple[Band, ...]) -> Tensor:
     """`(..., n_bands, n_times)`: brick-wall filters."""
     n_times = signal.shape[-1]
     spectrum = mirrored_spectrum(signal)
-    kept = spectrum.unsqueeze(-3) * band_masks(bands, 2 * n_times, signal.device)[..., None]
+    masks = band_masks(bands, 2 * n_times, signal.device)
+    kept = spectrum.unsqueeze(-3) * torch.stack([masks, masks], -1)  # broadcasting pairs is slow
     return torch.fft.irfft(torch.view_as_complex(kept.contiguous()))[..., :n_times]
 
 
 def periodogram(frames: Tensor, n_fft: int, n_bins: int | None = None) -> Tensor:
     """One-sided power density of Hann-tapered frames, in µV²/Hz."""
-    taper = torch.hann_window(frames.shape[-1], dtype=frames.dtype, device=frames.device)
-    spectrum = torch.fft.rfft(frames * (taper * (2 / SFREQ / taper.square().sum()).sqrt()), n_fft)
+    spectrum = torch.fft.rfft(frames * _taper(frames.shape[-1], frames.dtype, frames.device), n_fft)
     squares = torch.view_as_real(spectrum)[..., :n_bins, :].square()
     return squares[..., 0] + squares[..., 1]
+
+
+@lru_cache(maxsize=16)
+@torch.inference_mode(False)
+def _taper(length: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    taper = torch.hann_window(length, dtype=dtype, device=device)
+    return taper * (2 / SFREQ / taper.square().sum()).sqrt()
 
 
 def welch(signal: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
+from pandas.api.internals import create_dataframe_from_blocks
 
 from evenband.data.task import Task
 from evenband.data.windows import Montage
@@ -240,9 +242,16 @@ class Stream:
             "missing_channels": column("missing_channels", object),
             **({"unfamiliar": column("unfamiliar", bool)} if self.decoder.spec.familiar else {}),
         }
-        # Text stays `object`, whose type does not depend on which rows there are.
-        texts = {k: pd.Series(v, dtype=object) for k, v in columns.items() if v.dtype == object}
-        return pd.DataFrame(columns | texts, copy=False)
+        # A tenth of the constructor's time; and text stays `object`, whichever rows there are.
+        blocks = [(values[None], np.array([n])) for n, values in enumerate(columns.values())]
+        return create_dataframe_from_blocks(
+            blocks, pd.RangeIndex(n_rows), _index(tuple(columns)).view()
+        )
+
+
+@lru_cache(maxsize=16)
+def _index(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
 
 
 def live_task(spec: InputSpec, keys: Table) -> Task:

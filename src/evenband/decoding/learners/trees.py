@@ -49,16 +49,22 @@ class Forest(Head):
 
     def scores(self, features: Tensor) -> Tensor:
         values = torch.where(features.isnan(), self.centre, features)
-        # `gather` takes a third of the time that indexing does, for one window.
-        nodes, feature, threshold, successors = (
-            table.expand(features.shape[0], -1)
-            for table in (self.roots, self.feature, self.threshold, self.successors)
-        )
-        for _ in range(self.settings.depth):
-            is_above = values.gather(1, feature.gather(1, nodes)) > threshold.gather(1, nodes)
-            nodes = successors.gather(1, is_above.long().add(nodes, alpha=2))
-        votes = self.shares[nodes].mean(1)
+        firsts = torch.arange(values.shape[0], device=values.device)[:, None] * values.shape[1]
+        tables = values.flatten(), firsts, self.roots, self.feature, self.threshold, self.successors
+        if values.is_cpu and not torch.compiler.is_exporting():  # NumPy is quicker on small arrays
+            leaves = torch.from_numpy(self._leaves(*(each.detach().numpy() for each in tables)))
+        else:
+            leaves = self._leaves(*tables)
+        votes = self.shares[leaves].mean(1)
         return votes if self.settings.n_classes == 1 else (votes + _DOUBT).log()
+
+    def _leaves(self, *tables: Any) -> Any:
+        """`(batch, n_trees)`, in arrays or in tensors. `firsts` is where each window begins."""
+        values, firsts, roots, feature, threshold, successors = tables
+        nodes = roots + 0 * firsts
+        for _ in range(self.settings.depth):
+            nodes = successors[2 * nodes + (values[firsts + feature[nodes]] > threshold[nodes])]
+        return nodes
 
 
 class Trees(HeadLearner):
