@@ -59,7 +59,10 @@ def study(seed: int, n: int, target: Target, strength: float) -> tuple[Scores, d
     metrics = metrics_of(target.is_number)
     true = {name: metrics[name].compute(outcomes) for name in scores.intervals if name in metrics}
     if not target.is_number:
-        true |= {"sensitivity": answers[truth == 1].mean(), "specificity": 1 - answers[truth == 0].mean()}
+        true |= {
+            "sensitivity": answers[truth == 1].mean(),
+            "specificity": 1 - answers[truth == 0].mean(),
+        }
     return scores, true
 
 

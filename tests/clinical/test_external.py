@@ -95,6 +95,15 @@ def test_a_listed_split_tests_only_the_new_people(clinic, decoder, outside, tmp_
     assert (own["overlap"], own["per_person"]["n_windows"]) == (False, 10)
 
 
+def test_people_in_its_folder_who_had_no_label_are_new_to_it(clinic, tmp_path):
+    table, keys = pd.read_csv(clinic[1]["table"]), KEYS | {"label": "group", "controls": "none"}
+    table[:12].to_csv(tmp_path / "first.csv", index=False)
+    table[12:].to_csv(tmp_path / "later.csv", index=False)
+    evenband.fit(clinic[0], "bandpower", out=tmp_path / "d", table=tmp_path / "first.csv", **keys)
+    results = evenband.evaluate(clinic[0], tmp_path / "d", table=tmp_path / "later.csv", **keys)
+    assert results["results"][0]["overlap"] is False
+
+
 @pytest.mark.parametrize(
     ("names", "is_complete", "is_kept"),
     [
@@ -108,7 +117,7 @@ def test_a_listed_split_tests_only_the_new_people(clinic, decoder, outside, tmp_
 def test_a_decoder_remembers_only_names_that_name_nobody(tmp_path, names, is_complete, is_kept):
     for seed, name in enumerate(names):
         write_edf(tmp_path / f"{name}.edf", seed)
-    (record,) = training_record(open_corpus(tmp_path, **KEYS), (), is_complete)
+    (record,) = training_record(open_corpus(tmp_path, **KEYS), is_complete=is_complete)
     assert bool(record["subjects"]) == is_kept
 
 

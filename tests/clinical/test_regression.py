@@ -151,6 +151,16 @@ def test_a_column_that_gives_the_number_away_is_a_confound(fitted):
     assert found["r2"] == pytest.approx(0.75, abs=0.1)  # that of a median split of a uniform
 
 
+def test_run_pretrains_scores_and_leaves_a_decoder_of_the_number(clinic, newcomers, tmp_path):
+    audit = {"windows": 60, "steps": 0, "similarity_windows": 8}
+    config = {"audit": audit, "auto": {"models": ["bandpower"]}}
+    keys = clinic[1] | {"label": "age", "controls": "none", "folds": 2, "config": config}
+    outcome = evenband.run(clinic[0], out=tmp_path, steps=2, **keys)
+    assert {row["model"] for row in outcome["results"] if "r2" in row} >= {"fame-tiny", "auto"}
+    people = evenband.predict(newcomers[0], tmp_path, per_person=True, **newcomers[1])
+    assert metrics.r2_score(people["label"], people["prediction"]) > 0.8
+
+
 def test_a_suite_mixes_numbers_and_classes(clinic, tmp_path):
     folder, keys = clinic
     for label in ("age", "group"):

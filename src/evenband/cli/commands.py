@@ -306,7 +306,8 @@ def predict(
     task: TaskKeys | None = None,
 ) -> None:
     """Apply a decoder to new recordings. They need no labels."""
-    flags = keywords(device, task) | {"mode": mode, "slide": slide, "per_person": per_person}
+    flags = keywords(device, task)
+    flags |= {"mode": mode, "slide": slide, "per_person": per_person}
     printing.predictions(evenband.predict(data, model, out=out, overwrite=overwrite, **flags))
     printing.written(Predictions=out)
 

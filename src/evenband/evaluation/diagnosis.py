@@ -51,7 +51,7 @@ def auroc_interval(auroc: float, outcomes: Outcomes, shares_training: bool) -> I
         # Of a mean over classes, the error is at most the mean of theirs.
         pairs = np.mean((sizes * (sizes.sum() - sizes)) ** -0.5)
         unlearned = np.minimum(2 * (1 - area), 1) * shares_training
-        return pairs * np.sqrt(area * (1 - area) * (1 + ties) * (1 + unlearned**2))
+        return pairs * np.sqrt(area * (1 - area) * (1 + ties) * (1 + unlearned))
 
     return _compatible(auroc, error)
 

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from evenband.data.corpus import Corpus
@@ -67,14 +66,20 @@ def without_folders(value: Any) -> Any:
 
 
 def training_record(
-    corpus: Corpus, pretrained_on: Sequence[Table] = (), is_complete: bool = True
+    corpus: Corpus,
+    used: pd.Series | None = None,
+    pretrained_on: Sequence[Table] = (),
+    is_complete: bool = True,
 ) -> list[Table]:
     """What a decoder keeps to recognise its training data. Hashes of samples catch a leak.
 
-    Those of names could be guessed, so they are kept only of running numbers, which name nobody.
-    Without them, or unless `pretrained_on` `is_complete`, no cohort can be shown to be new to it.
+    `used` names the recordings that it was fitted on, if not all. Hashes of names could be guessed,
+    so they are kept only of running numbers, which name nobody. Without them, or unless
+    `pretrained_on` `is_complete`, no other folder's people can be shown to be new to it.
     """
-    own = provenance(corpus, np.ones(len(corpus.recordings), bool))
+    names = corpus.recordings["recording"]
+    is_used = names.isin(names if used is None else used).to_numpy()
+    own = provenance(corpus, is_used)
     public = [dataset for dataset in pretrained_on if dataset.get("is_public")]
     private = [own, *(dataset for dataset in pretrained_on if not dataset.get("is_public"))]
     record: dict[str, Any] = {
@@ -82,7 +87,7 @@ def training_record(
         for key in ("recordings", "sketches")
     }
     record |= {"members": [], "origins": [], "subjects": []}
-    people = {name for names in corpus.files["subjects"] for name in names}
+    people = {name for each in corpus.recordings["subjects"][is_used] for name in each}
     if (
         is_complete
         and record["recordings"] == sorted(set(own["recordings"]))

@@ -60,6 +60,9 @@ def write_decoder(
     decoder.score = row.model_dump(mode="json", include=_OF_ITS_SCORE)
     seen = [dataset for source in model.sources for dataset in source.trained_on]
     is_complete = all(source.is_recorded for source in model.sources)
-    decoder.trained_on = training_record(study.corpus, seen, is_complete)
+    # Pretraining also reads the recordings that have no label.
+    reads_all = any(source.depends_on_fold for source in model.sources)
+    used = None if reads_all else study.windows.table["recording"]
+    decoder.trained_on = training_record(study.corpus, used, seen, is_complete)
     with output.writing(*files) as folder:
         save_decoder(decoder, folder / within)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from evenband.evaluation.metrics import NUMBER_METRICS
 from evenband.report.page import COLOURS, MUTED, WIDTH, Block, Table, label, number, plot
-from evenband.report.verdict import marked, with_interval
+from evenband.report.verdict import contenders, marked, with_interval
 from evenband.results.scores import Results, Row
 from evenband.text import counted
 
@@ -39,7 +39,11 @@ def table(content: Results, models: Sequence[Row], by_person: bool) -> Table:
 
 def predicted_against_true(content: Results, models: Sequence[Row]) -> Block:
     pairs = [(result, points) for result in models if (points := result.headline.points)]
-    shown = pairs[:_MOST_PANELS]
+    # The model that was asked for is drawn even if it is not among the best.
+    first, *others = contenders(content)
+    asked = [row.model for row in (first, content.results[0], *others)]
+    names = list(dict.fromkeys(asked))[:_MOST_PANELS]
+    shown = [pair for pair in pairs if pair[0].model in names]
 
     def draw(figure: "Figure") -> None:
         panels = figure.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
@@ -52,7 +56,7 @@ def predicted_against_true(content: Results, models: Sequence[Row]) -> Block:
             axes.plot(
                 points.true, points.predicted, "o", color=COLOURS[0], ms=size, alpha=alpha, mew=0
             )
-            axes.set(xlabel=f"True {label(content.label)}", xlim=ends, ylim=ends, aspect="equal")
+            axes.set(xlabel=f"True {label(content.label)}", xlim=ends, ylim=ends)
             axes.set_title(f"{label(marked(result), 24)}: R² {number(result.headline.score, 2)}")
         panels[0].set_ylabel("Predicted")
 

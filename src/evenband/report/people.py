@@ -15,7 +15,7 @@ from evenband.report.page import (
     number,
     plot,
 )
-from evenband.report.verdict import counts_of, marked, with_interval
+from evenband.report.verdict import contenders, counts_of, marked, with_interval
 from evenband.results.scores import Results, Row
 
 if TYPE_CHECKING:
@@ -57,7 +57,9 @@ def _table(content: Results, models: Sequence[Row]) -> Table:
 
 
 def _roc(content: Results, models: Sequence[Row]) -> Block:
-    curves = [(result, roc) for result in models if (roc := result.headline.roc)]
+    first = contenders(content)[0]
+    in_order = sorted(models, key=lambda result: result is not first)
+    curves = [(result, roc) for result in in_order if (roc := result.headline.roc)]
 
     def draw(figure: "Figure") -> None:
         axes = figure.subplots()
