@@ -1,4 +1,4 @@
-"""`embed` beside a plain fp32 transformer, and its peak memory on ten times the windows.
+"""`embed` beside a plain transformer under autocast, and its peak memory on ten times the windows.
 
     python benchmarks/embed.py [--model fame-50m] [--channels 19] [--minutes 16] [--device auto]
 
@@ -41,23 +41,30 @@ def speed(corpus: Path, args: argparse.Namespace) -> None:
     windows, out = evenband.load_windows(corpus), corpus.parent / "speed.parquet"
     runtime = Runtime.choose(args.device)
     plain = PlainEncoder.like(encoder, windows.ch_names).to(runtime.device).eval()
-    expected = torch.empty(len(windows), encoder.settings.width)
 
     @torch.no_grad()
     def run_plain() -> None:
         batches = torch.from_numpy(windows.X).split(PLAIN_BATCH)
-        torch.cat([plain(x.to(runtime.device)).mean(1).cpu() for x in batches], out=expected)
+        with runtime.autocast():
+            for signal in batches:
+                plain(signal.to(runtime.device)).mean(1).cpu()
 
     baseline = best_seconds(run_plain, args.repeats)
     print(f"{args.model}, {len(windows)} windows of {args.channels} channels x 4 s, ", end="")
     print(f"{runtime.device}, {torch.get_num_threads()} threads\n")
-    print("| | windows/s | against plain | least cosine |\n|---|---|---|---|")
-    print(f"| nn.TransformerEncoder, fp32 | {len(windows) / baseline:.1f} | 1.00x | |")
-    for precision in dict.fromkeys(("fp32", runtime.precision)):
+    print("| | windows/s | against plain | median cosine to fp32, centred |\n|---|---|---|---|")
+    print(
+        f"| nn.TransformerEncoder, {runtime.precision} | {len(windows) / baseline:.1f} | 1.00x | |"
+    )
+    vectors = {}
+    for precision in dict.fromkeys(
+        ("fp32", runtime.precision, *["int8"] * (runtime.device.type == "cpu"))
+    ):
         keys = {"out": out, "precision": precision, "device": args.device, "overwrite": True}
         seconds = best_seconds(lambda k=keys: evenband.embed(corpus, encoder, **k), args.repeats)
         found = torch.from_numpy(np.stack(pd.read_parquet(out)["embedding"]))
-        cosine = torch.cosine_similarity(found, expected).min()
+        vectors[precision] = found - found.mean(0)
+        cosine = torch.cosine_similarity(vectors[precision], vectors["fp32"]).median()
         rate, ratio = len(windows) / seconds, baseline / seconds
         print(f"| embed, {precision} | {rate:.1f} | {ratio:.2f}x | {cosine:.5f} |")
 

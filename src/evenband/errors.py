@@ -2,18 +2,17 @@
 
 import importlib
 from types import ModuleType
-from typing import TypeVar
 
 import pydantic
-
-Settings = TypeVar("Settings", bound=pydantic.BaseModel)
 
 
 class EvenbandError(ValueError):
     """A mistake that the user can mend. The message gives the thing, cause and next step."""
 
 
-def validated(settings: type[Settings], values: object, source: object) -> Settings:
+def validated[Settings: pydantic.BaseModel](
+    settings: type[Settings], values: object, source: object
+) -> Settings:
     """Build `settings` from `values`, or say which key in `source` is wrong."""
     try:
         return settings.model_validate(values)

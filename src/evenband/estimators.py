@@ -38,12 +38,12 @@ from evenband.experiment.resolving import encoder_of, find_decoder, load_decoder
 from evenband.experiment.sources import Context, Instance
 from evenband.models.channels import missing
 from evenband.models.pooling import Pooling
+from evenband.models.shipped import BASE
 from evenband.progress import say
 from evenband.recordings.recording import SFREQ
 from evenband.recordings.transform import Preprocessing
 from evenband.settings import Table
 from evenband.text import counted, listed
-from evenband.training.recipes import OWN_RECIPE
 from evenband.training.runtime import Runtime
 
 _PREPROCESSING = (*Preprocessing.model_fields, "offset", "reject")
@@ -340,7 +340,7 @@ class EEGEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator)
 
     def __init__(
         self,
-        model: Any = OWN_RECIPE,
+        model: Any = BASE,
         *,
         pooling: Pooling = "mean",
         layer: int | None = None,

@@ -83,3 +83,14 @@ def test_mistakes_leave_no_file(study, tmp_path):
         with pytest.raises(EvenbandError, match=message):
             evenband.embed(study, model, out=tmp_path / "x.npz", **keys)
     assert not list(tmp_path.iterdir())
+
+
+def test_int8_gives_nearly_the_vectors_of_fp32_and_trains_nothing(small_cohort):
+    exact, fast = (
+        np.stack(evenband.embed(small_cohort, "random:fame-tiny", precision=each)["embedding"])
+        for each in ("fp32", "int8")
+    )
+    assert not np.array_equal(exact, fast)
+    assert np.linalg.norm(fast - exact) < 0.05 * np.linalg.norm(exact - exact.mean(0))
+    with pytest.raises(evenband.EvenbandError, match="only runs a frozen model"):
+        evenband.embed(small_cohort, "fame-tiny", precision="int8")

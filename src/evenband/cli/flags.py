@@ -50,7 +50,8 @@ Recipe = Annotated[str, Parameter(help="The recipe, such as evenband-tiny, fame-
 class Device:
     device: Annotated[str, Parameter(help="auto, cpu, cuda, cuda:1 or mps.")] = "auto"
     precision: Annotated[
-        Literal["auto", "bf16", "fp32"], Parameter(help="auto is bf16 where the hardware has it.")
+        Literal["auto", "bf16", "fp32", "int8"],
+        Parameter(help="auto is bf16 where the hardware has it. int8 runs a frozen transformer."),
     ] = "auto"
 
 

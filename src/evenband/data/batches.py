@@ -3,18 +3,15 @@
 import heapq
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
 from evenband.data.windows import Montage
 
-Array = TypeVar("Array")
-Other = TypeVar("Other")
-
 
 @dataclass(frozen=True)
-class SubBatch(Generic[Array]):
+class SubBatch[Array]:
     """Windows of one dataset that share a montage."""
 
     signal: Array  # (n_windows, n_channels, n_times), microvolts
@@ -27,7 +24,7 @@ class SubBatch(Generic[Array]):
     labels: Array | None = None  # (n_windows,) for an objective that uses them
     people: Array | None = None  # (n_windows,) numbered over all datasets
 
-    def converted(self, convert: Callable[[Any], Other]) -> "SubBatch[Other]":
+    def converted[Other](self, convert: Callable[[Any], Other]) -> "SubBatch[Other]":
         return SubBatch(
             convert(self.signal),
             self.montage,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from evenband.models.wrapped import Wrapped
 from evenband.progress import progress, say_once
 from evenband.training.inference import infer
 from evenband.training.runtime import Runtime
-
-Value = TypeVar("Value")
 
 _MOST_FITS_KEPT = 256
 _MOST_SAMPLES_KEPT = 2**28
@@ -126,7 +124,7 @@ class Features:
     seed: int
     centred_by: Unit | None = None
 
-    def memo(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def memo[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """For what several models fit alike on these rows."""
         fits, key = (
             self._store._fits,

@@ -132,6 +132,14 @@ class Auto(Model):
     def identity(self) -> object:
         return [member.identity() for member in self.members]
 
+    def with_base(self, base: EncoderSource, job: Job) -> Self:
+        """Also with what evenband-base says of its own tasks: a few features, for a few people."""
+        encoder = base.encoder(Context(job)).for_task(None, {"answers_only": True})
+        member = Method(
+            base.name, "encoder", Probe(encoder, ["mean"]), str(base.identity()), [base]
+        )
+        return replace(self, members=[*self.members, member])
+
     def _learner(self, context: Context) -> Learner:
         corpus, job = context.corpus, context.job
         assert corpus is not None

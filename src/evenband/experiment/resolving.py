@@ -31,7 +31,7 @@ from evenband.models.checkpoint import CONFIG, WEIGHTS, Checkpoint
 from evenband.models.encoder import Encoder
 from evenband.models.hub import download
 from evenband.models.registry import ENCODERS, FEATURE_SETS
-from evenband.models.shipped import BASE, BASE_FOLDER
+from evenband.models.shipped import BASE
 from evenband.models.wrapped import Wrapped, detached
 from evenband.progress import say
 from evenband.storage import checksum
@@ -179,7 +179,7 @@ def _named(name: str, job: Job) -> Model:
         if is_checkpoint:
             say(f"{name} is taken as a name. For the folder of that name, write ./{name}.")
         if known == BASE or (known == AUTO and job.mode == "zero-shot"):
-            return OnEncoder.of(Stored(BASE, Checkpoint(BASE_FOLDER)))
+            return OnEncoder.of(Stored.shipped())
         if known == AUTO:
             return resolve_auto(job)
         if known in ARTEFACTS:

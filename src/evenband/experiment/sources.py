@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -24,6 +24,7 @@ from evenband.models.channels import ten_five, union
 from evenband.models.checkpoint import CONFIG, Checkpoint
 from evenband.models.encoder import Encoder
 from evenband.models.registry import build_encoder
+from evenband.models.shipped import BASE, BASE_FOLDER
 from evenband.models.wrapped import Wrapped, detached
 from evenband.progress import say
 from evenband.results.scores import Overlap, Role
@@ -146,6 +147,11 @@ class FeatureSet(EncoderSource):
 @dataclass(frozen=True)
 class Stored(EncoderSource):
     checkpoint: Checkpoint
+
+    @classmethod
+    @cache
+    def shipped(cls) -> Self:
+        return cls(BASE, Checkpoint(BASE_FOLDER))
 
     @property
     def trained_on(self) -> Sequence[Table]:

@@ -43,12 +43,12 @@ from evenband.experiment.anonymity import Pseudonyms, anonymous, without_folders
 from evenband.experiment.artefacts import ARTEFACTS, reader_of, with_eog
 from evenband.experiment.explaining import channels_named, evoked_responses, explainer_of, sites_of
 from evenband.experiment.given import COVARIATES, CovariatesAlone
-from evenband.experiment.job import Job
-from evenband.experiment.models import Model, event_offset
+from evenband.experiment.job import AutoSettings, Job
+from evenband.experiment.models import Auto, Model, event_offset
 from evenband.experiment.overview import notches_of
 from evenband.experiment.resolving import resolve_model
 from evenband.experiment.scorable import scorable_windows, usual_controls
-from evenband.experiment.sources import Context, EncoderSource, overlap_of
+from evenband.experiment.sources import Context, EncoderSource, Stored, overlap_of
 from evenband.progress import progress, say
 from evenband.results.curve import Curve
 from evenband.results.explanation import Erp
@@ -132,7 +132,7 @@ class Study:
             names = tuple(name for name in names if name != COVARIATES)
             name = COVARIATES + " (control)" * any(model.name == COVARIATES for model in models)
             last = [CovariatesAlone(name, "covariates", self._covariates)]
-        models = [model.for_windows(self.windows) for model in models]
+        models = [self.met(model, self.job) for model in models]
         given = {model.name for model in models}
         controls = (resolve_model(name, self.job) for name in dict.fromkeys(names))
         models += [each.for_windows(self.windows) for each in controls if each.name not in given]
@@ -153,6 +153,16 @@ class Study:
         check_centrable(self.windows.table, unit_of(self.corpus.task))
         centred = (m.centred() for m in models if m.role not in ("twin", "artefact"))
         return [*models, *last, *centred]
+
+    def met(self, model: Model, job: Job) -> Model:
+        """`auto` gains evenband-base where the files show that it saw none of the test people."""
+        model, is_default = model.for_windows(self.windows), job.config.auto == AutoSettings()
+        if not (isinstance(model, Auto) and is_default and self.corpus.task.data):
+            return model
+        if self.seen_by([base := Stored.shipped()]):
+            say(f"`auto` does without {base.name}, which was trained on some of this data.")
+            return model
+        return model.with_base(base, job)
 
     def _artefact_controls(self) -> Iterator[str]:
         for name in ARTEFACTS:

@@ -1,5 +1,8 @@
 """Tensor operations, each by the fastest route that torch has for the device."""
 
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,7 @@ _ONEDNN_IS_FASTER = bool(
     and _CAPABILITIES.get("avx512_f")
     and "AMD" in _CAPABILITIES.get("cpu_name", "")
 )
+_HAS_NO_VNNI = not _CAPABILITIES.get("avx512_vnni")  # then sums of 8-bit inputs could overflow
 _MIN_ONEDNN_PRODUCTS = 2**22
 _SCORES_IN_CACHE = 2**20
 _MAX_SHORT_ROW = 256
@@ -41,8 +45,35 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 class Linear(nn.Linear):
+    _packed: object = None
+
     def forward(self, rows: Tensor) -> Tensor:
-        return linear(rows, self.weight, self.bias)
+        if self._packed is None:
+            return linear(rows, self.weight, self.bias)
+        # Each row is scaled alone, so that a loud token costs the others no precision.
+        sizes = torch.maximum(rows.amax(-1, True), -rows.amin(-1, True)).clamp(min=1e-12)
+        products = torch.ops.quantized.linear_dynamic(rows / sizes, self._packed, _HAS_NO_VNNI)
+        return torch.addcmul(self.bias, products, sizes, out=products)
+
+
+def has_int8() -> bool:
+    return hasattr(torch, "quantize_per_channel") and hasattr(torch.ops.quantized, "linear_dynamic")
+
+
+@contextmanager
+def in_int8(layers: Sequence[Linear]) -> Iterator[None]:
+    """These layers multiply in 8 bits meanwhile, on a CPU and without gradients."""
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():  # torch plans to move them
+        for layer in layers:
+            steps = layer.weight.abs().amax(1).double().clamp(min=1e-12) / 127
+            zeros = torch.zeros_like(steps, dtype=torch.long)
+            weight = torch.quantize_per_channel(layer.weight, steps, zeros, 0, torch.qint8)
+            layer._packed = torch.ops.quantized.linear_prepack(weight, None)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer._packed = None
 
 
 def add_with_dropout(residual: Tensor, update: Tensor, rate: float) -> Tensor:

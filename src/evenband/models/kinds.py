@@ -5,15 +5,13 @@ import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from torch import nn
 
 from evenband.errors import EvenbandError, validated
 from evenband.settings import Settings, Table
 from evenband.storage import checksum
-
-Found = TypeVar("Found", bound="Configured")
 
 _DEFINED: list[type["Configured"]] = []
 
@@ -38,7 +36,7 @@ class Configured(nn.Module):
         return {"kind": self.kind, **self.settings.model_dump(mode="json")}
 
 
-def class_of(
+def class_of[Found: "Configured"](
     base: Any, description: Table, source: object, listed: Mapping[str, type[Found]]
 ) -> type[Found]:
     """The class among `listed` that `description` names, or else the latest such subclass."""

@@ -6,7 +6,7 @@ import os
 import uuid
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -24,13 +24,12 @@ from evenband.models.spectra import n_samples
 from evenband.settings import Settings
 from evenband.storage import digest
 
-Module = TypeVar("Module", bound=nn.Module)
 Takes = Literal["torch", "numpy"]
 
 _WINDOWS_TO_RECOGNISE = 8
 
 
-def detached(module: Module) -> Module:
+def detached[Module: nn.Module](module: Module) -> Module:
     """A copy that can be moved and set to `eval` alone. It shares its tensors' memory."""
     shared: dict[int, object] = {id(b): b.detach() for b in module.buffers()}
     shared |= {id(p): nn.Parameter(p.detach(), p.requires_grad) for p in module.parameters()}

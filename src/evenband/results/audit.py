@@ -1,15 +1,11 @@
 """`audit.json`. What is given by band is a list over all bands, with None where out of band."""
 
-from typing import Generic, TypeVar
-
 from evenband.results.record import Interval, Record, Result
 from evenband.results.scores import Overlap, Role
 from evenband.settings import Table
 
-Value = TypeVar("Value")
 
-
-class Figures(Result, Generic[Value]):
+class Figures[Value](Result):
     loss: list[Value | None] | None
     recovered: list[Value | None] | None
     recovered_mean: Value | None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from operator import call
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -15,14 +15,12 @@ from evenband.settings import Table
 from evenband.storage import LEDGER, checksum, digest, read_json, write_json
 from evenband.version import code_version
 
-Value = TypeVar("Value")
-
 HASH = "[0-9a-f]" * 24
 _LOCK = ".evenband.running"
 _LONGEST_VALUES_SHOWN = 40  # two hashes are longer, and would tell nobody anything
 
 
-class Codec(NamedTuple, Generic[Value]):
+class Codec[Value](NamedTuple):
     """How a kept value is stored. `write` is atomic, and `read` fails on a damaged file."""
 
     suffix: str
@@ -100,14 +98,14 @@ class OutputFolder:
                 with suppress(OSError):  # they stay pending, and the next run records them
                     self._record_pending()
 
-    def write(self, name: str, write: Callable[[Path, Value], None], value: Value) -> None:
+    def write[Value](self, name: str, write: Callable[[Path, Value], None], value: Value) -> None:
         with self.writing(name):
             self.lead(write, self.path / name, value)
 
-    def memo_name(self, key: object, codec: Codec[Value]) -> str:
+    def memo_name[Value](self, key: object, codec: Codec[Value]) -> str:
         return f"{self._memos}/{digest([key, code_version()])}{codec.suffix}"
 
-    def recall(self, key: object, codec: Codec[Value]) -> Value | None:
+    def recall[Value](self, key: object, codec: Codec[Value]) -> Value | None:
         def read() -> Value | None:
             with suppress(OSError, ValueError):
                 return codec.read(self.path / self.memo_name(key, codec))
@@ -115,7 +113,7 @@ class OutputFolder:
 
         return self.lead(read)
 
-    def memo(self, key: object, compute: Callable[[], Value], codec: Codec[Value]) -> Value:
+    def memo[Value](self, key: object, compute: Callable[[], Value], codec: Codec[Value]) -> Value:
         """`compute()`, unless it is kept here. With the request, `key` has all that shapes it."""
         if (kept := self.recall(key, codec)) is not None:
             return kept

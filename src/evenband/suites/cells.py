@@ -123,7 +123,7 @@ class Planner:
                     )
                     model = replace(model, origin=pooled)
                 if study:
-                    model = model.for_windows(study.windows)
+                    model = study.met(model, job)
                     if not self.suite.allow_overlap:
                         study.refuse_overlap([model], "allow_overlap = true")
             entries.append(Entry(name, task.name, point, settings, job, model, corpus, study))

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from evenband.data.windows import Montage, Windows
+from evenband.models.kernels import Linear, in_int8
+from evenband.models.transformer import Block
 from evenband.progress import progress
 from evenband.training.runtime import CPU, Runtime
 
@@ -35,13 +37,21 @@ def infer(
     module.to(runtime.device).eval()
     budget = _CPU_CHUNK_VALUES if runtime.device.type == "cpu" else _ACCELERATOR_CHUNK_VALUES
     size = max(1, budget // (len(windows.ch_names) * windows.n_times)) if len(windows) else 1
-    with progress(title, len(windows)) if title else nullcontext() as advance:
+    with (
+        in_int8(_layers_of_blocks(module)) if runtime.precision == "int8" else nullcontext(),
+        progress(title, len(windows)) if title else nullcontext() as advance,
+    ):
         for rows, montage, values in windows.chunks(size):
             with torch.no_grad(), runtime.autocast():
                 result = call(runtime.tensor(values), montage)
             yield rows, montage, result.float()
             if advance:
                 advance(amount=len(rows))
+
+
+def _layers_of_blocks(module: nn.Module) -> list[Linear]:
+    blocks = [part for part in module.modules() if isinstance(part, Block)]
+    return [part for block in blocks for part in block.children() if isinstance(part, Linear)]
 
 
 def inferred(

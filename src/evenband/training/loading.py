@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,9 +16,6 @@ from evenband.data.tiles import Tiles
 from evenband.objectives.objective import Objective
 from evenband.training.processes import MicroBatch
 from evenband.training.runtime import Runtime
-
-Order = TypeVar("Order")
-Result = TypeVar("Result")
 
 _STEPS_AHEAD = 4
 
@@ -64,7 +61,7 @@ def read_parts(
 
 
 @contextmanager
-def prefetched(
+def prefetched[Order, Result](
     read: Callable[[Order], Result], orders: Iterable[Order], runtime: Runtime
 ) -> Iterator[Iterator[Result]]:
     """`map(read, orders)`, kept a fixed few items ahead by threads."""

@@ -50,6 +50,8 @@ def train(
     and every process works alone. Dropout follows from the seed and the step, so a run can
     resume at any step.
     """
+    if runtime.precision == "int8":
+        raise EvenbandError("--precision int8 only runs a frozen model. Leave it out to train one.")
     runtime = runtime if parts_at else runtime.alone()
     processes, parameters = runtime.processes, list(module.parameters())
     with explaining_failures(schedule.accumulate, runtime), deterministic(schedule.deterministic):

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -15,13 +15,10 @@ from torch import Tensor, distributed
 from evenband.data.batches import balanced
 from evenband.errors import EvenbandError
 
-Result = TypeVar("Result")
-Content = TypeVar("Content")
-
 _PATIENCE = timedelta(hours=1)  # the others wait while the leader saves or reports
 
 
-class MicroBatch(NamedTuple, Generic[Content]):
+class MicroBatch[Content](NamedTuple):
     """A micro-batch. One that does not count only keeps a process in step with the others."""
 
     content: Content
@@ -49,7 +46,7 @@ class ProcessGroup:
     def is_leader(self) -> bool:
         return self.rank == 0
 
-    def lead(self, action: Callable[..., Result], *arguments: Any) -> Result:
+    def lead[Result](self, action: Callable[..., Result], *arguments: Any) -> Result:
         """The leader alone calls `action`. All wait for it, and get its result or its error."""
         if self.size == 1:
             return action(*arguments)

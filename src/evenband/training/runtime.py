@@ -12,7 +12,7 @@ from torch import Tensor
 
 from evenband.data.batches import SubBatch
 from evenband.errors import EvenbandError
-from evenband.models.kernels import moved
+from evenband.models.kernels import has_int8, moved
 from evenband.training.processes import ProcessGroup, n_launched
 
 
@@ -26,9 +26,11 @@ class Runtime:
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> Self:
-        if precision not in ("auto", "bf16", "fp32"):
-            raise EvenbandError(f"`precision` is {precision!r}. Use auto, bf16 or fp32.")
-        chosen = _device(device)
+        if precision not in ("auto", "bf16", "fp32", "int8"):
+            raise EvenbandError(f"`precision` is {precision!r}. Use auto, bf16, fp32 or int8.")
+        chosen = _device("cpu" if (device, precision) == ("auto", "int8") else device)
+        if precision == "int8" and not (chosen.type == "cpu" and has_int8()):
+            raise EvenbandError(f"This torch has no int8 on {chosen}. Leave --precision out.")
         if precision == "auto":
             precision = "bf16" if has_native_bf16(chosen) else "fp32"
         return cls(chosen, precision)
