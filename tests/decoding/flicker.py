@@ -10,7 +10,7 @@ N_TRIALS, TRIAL_SECONDS = 8, 3
 SECONDS = N_TRIALS * TRIAL_SECONDS + 2
 EVENTS = [(1 + TRIAL_SECONDS * n, 0, "12"[n % 2]) for n in range(N_TRIALS)]
 LABELS = [CLASSES[code] for _, _, code in EVENTS]
-PEOPLE = ("Alvarez", "Brandt", "Chen")
+PEOPLE = ("Alvarez", "Brandt", "Okafor")
 TASK = {
     "pattern": "{subject}.edf",
     "label": "events",

@@ -39,11 +39,11 @@ def test_the_folder_names_no_person_file_or_path(study, checkpoint, decoder):
 
 
 def test_a_recipe_gives_a_decoder_that_stands_alone(study, tmp_path, monkeypatch):
-    listed = TASK | {"split": {"test": ["Chen"]}}
+    listed = TASK | {"split": {"test": ["Okafor"]}}
     monkeypatch.setenv("EVENBAND_CACHE", str(tmp_path / "cache"))
     results = evenband.fit(study, "fame-tiny", out=tmp_path / "a", steps=2, config=SMALL, **listed)
     assert not results["results"][0]["overlap"]
-    assert "Chen" not in json.dumps(results)
+    assert "Okafor" not in json.dumps(results)
     shutil.rmtree(tmp_path / "cache")
     moved = shutil.move(tmp_path / "a", tmp_path / "b")
     assert list(evenband.predict(write(tmp_path / "new.edf", 9), moved)["label"]) == LABELS

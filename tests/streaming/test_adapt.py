@@ -98,12 +98,12 @@ def test_unlabelled_signal_of_one_class_is_not_taken_for_a_bias(decoder, tmp_pat
 
 
 def test_the_command_says_what_to_expect_and_marks_a_training_file(study, folder, tmp_path, capsys):
-    main(["adapt", str(study / "Chen.edf"), "--model", str(folder), "--out", str(tmp_path)])
+    main(["adapt", str(study / "Okafor.edf"), "--model", str(folder), "--out", str(tmp_path)])
     printed = capsys.readouterr()
     assert "Expect a balanced accuracy of 1.000" in printed.out
-    assert "was trained on Chen.edf" in printed.err
+    assert "was trained on Okafor.edf" in printed.err
     assert evenband.load(tmp_path).score["overlap"]
-    assert "Chen" not in (tmp_path / "decoder.json").read_text()
+    assert "Okafor" not in (tmp_path / "decoder.json").read_text()
 
 
 def test_mistakes_are_named(study, folder, tmp_path):

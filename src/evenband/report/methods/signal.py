@@ -33,7 +33,7 @@ def data(content: Results, dataset: Table | None) -> Iterator[str]:
     elif found := content.results[0].explanation:
         yield f"The channels were {joined(found.channels)}."
     length, offset = task["window"], task["offset"]
-    if task["stride"] == 0:
+    if task["stride"] == 0 and task["label"] == "events":
         yield f"One window was cut from {offset:g} to {offset + length:g} s relative to each event."
     else:
         yield f"Windows of {length:g} s were cut every {task['stride'] or length:g} s."
