@@ -30,6 +30,7 @@ def test_run_writes_every_result_and_resumes(small_cohort, tmp_path, quick, caps
     assert printed.endswith(f"Report: {out / 'report.html'}\n")
     plain = {"fame-tiny", "auto", "bandpower", "spectrum", "riemann", "lagged"}
     models = {*plain, "random:fame-tiny", *(f"{name} (calibrated)" for name in plain)}
+    models |= {"eye-artefacts", "muscle-artefacts"}
     assert set(pd.read_csv(out / "predictions.csv")["model"]) == models
     assert all(f"\n{name} " in printed for name in models)
     audited = json.loads((out / "audit.json").read_text())["encoders"]
@@ -63,7 +64,7 @@ def test_task_flags_override_the_file(small_cohort, capsys):
     ("line", "said"),
     [
         ("inspect nowhere", "nowhere"),
-        ("evaluate TASK --out OUT", "--model"),
+        ("audit TASK --out OUT", "--model"),
         ("evaluate TASK --out OUT --model fame-tinny", "Did you mean fame-tiny"),
         ("evaluate TASK --out OUT --model spectrum --window abc", "`window` = 'abc'"),
         ("evaluate TASK --out OUT --model spectrum --mode finetune --calibrate", "frozen"),

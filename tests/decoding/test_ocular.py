@@ -78,6 +78,8 @@ def test_files_arrays_and_onnx_are_cleaned_alike(tmp_path, monkeypatch):
     of_calm, of_new = (evenband.predict(data, folder)["p_b"] for data in (calm, new))
     assert abs(of_new - of_calm).mean() < of_calm.std() / 2
     X = evenband.load_windows(new, **KEYS).X
+    stored = evenband.EEGClassifier.from_decoder(folder, sfreq=200, ch_names=CAP)
+    assert np.allclose(stored.predict_proba(X)[:, 1], of_new, atol=1e-4)
     session = onnxruntime.InferenceSession(evenband.export(folder, out=tmp_path / "decoder.onnx"))
     assert np.allclose(session.run(["probabilities"], {"signal": X})[0][:, 1], of_new, atol=1e-4)
 

@@ -46,6 +46,11 @@ def test_a_source_in_the_brain_raises_no_doubt():
     assert said[2].startswith("There is no clear sign that the eyes or muscle")
 
 
+def test_after_ocular_cleaning_the_control_is_not_taken_for_proof():
+    _, said = scored(trials(gaze, 4), "bandpower", **KEYS, ocular="regression")
+    assert "ocular cleaning may have left more" in said[2]
+
+
 def test_an_eog_channel_is_read_for_the_control_alone(tmp_path):
     cap = ["C3", "Cz", "C4", "Pz", "O1", "HEOG"]
     for name, raw in trials(lambda r: on("HEOG", cap=cap) * gaze(r).max(0), cap=cap).items():

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from evenband.data.target import holds_numbers
 from evenband.progress import SPEAKS
 from evenband.results.audit import Audit
 from evenband.results.curve import NOT_COMPARABLE, Curve, OverPeople
@@ -182,6 +181,8 @@ def run(outcome: Mapping[str, Any]) -> None:
 
 
 def predictions(rows: Any) -> None:
+    from evenband.data.target import holds_numbers  # pandas would slow `--help`
+
     answers = rows["prediction"]
     if holds_numbers(answers):
         counts = f"from {answers.min():.4g} to {answers.max():.4g}, median {answers.median():.4g}"

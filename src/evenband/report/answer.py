@@ -77,7 +77,9 @@ def _artefacts(content: Results, model: Row) -> str:
     if not controls:
         return "No control was scored for the eyes or for muscle, so neither is ruled out."
     rest = f"; no control was scored for {unchecked[0]}" if unchecked else ""
+    if content.task.get("ocular") and any(control.model == EYES for control in controls):
+        rest += "; ocular cleaning may have left more of the eyes elsewhere than at the forehead"
     if telling := [control for control in controls if is_above_chance(content, control)]:
-        return f"Artefacts may play a part, but fall well short of it: {_reached(telling)}{rest}."
+        return f"Artefacts may play a part, but fall short of it: {_reached(telling)}{rest}."
     sources = " or ".join(_PARTS[control.model][0] for control in controls)
     return f"There is no clear sign that {sources} could give the answer away{rest}."

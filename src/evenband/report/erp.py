@@ -74,7 +74,7 @@ def section(content: Results) -> Section:
 
 def when_decodable(decoding: OverTime) -> str:
     if not decoding.clusters:
-        return "At no single time do the voltages tell the classes apart."
+        return "At no single time do the voltages clearly tell the classes apart."
     runs = ", and from ".join(
         f"{span(each.span, 2)} s (p = {number(each.p_value)})" for each in decoding.clusters
     )

@@ -24,7 +24,7 @@ from evenband.report.scalp import Sites, scalp_maps
 from evenband.report.verdict import marked
 from evenband.results.explanation import Curve, Explanation
 from evenband.results.scores import Results, Row
-from evenband.text import listed
+from evenband.text import counted, joined
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,13 +57,15 @@ def section(content: Results, model: Row, is_above_chance: bool) -> Section:
 
 
 def in_words(found: Explanation) -> str:
-    """As in `C3, C4, at 8-13 Hz, around 0.3 s`."""
+    """As in `C3 and C4, at 8-13 Hz, around 0.3 s`."""
     channels, bands = _leading(found.channels), _leading(found.bands)[:2]
-    where = listed(channels, 3).replace(" more", " other channels")
+    where = joined(
+        channels[:3] + [counted(len(channels) - 3, "other channel")] * (len(channels) > 3)
+    )
     times = _leading(found.time or {})
     is_brief = 0 < len(times) < len(found.time or ()) / 2
     when = f", around {number(float(times[0]), 2)} s" if is_brief else ""
-    return f"{where}, at {' and '.join(bands)} Hz{when}"
+    return f"{where}, at {joined(bands)} Hz{when}"
 
 
 def draw_curve(axes: "Axes", x: Sequence[float], curve: Curve, colour: object, name: str) -> None:

@@ -39,7 +39,7 @@ def scalp_maps(
     shown = numbers[list(columns)].to_numpy()
     limit, is_signed = np.abs(shown).max(), bool((shown < 0).any())
     left, height = 0.05 * any(rows), _TITLE_INCHES + _ROW_INCHES * len(rows)
-    top, width = 1 - _TITLE_INCHES / height, (0.92 - left) / len(columns)
+    top, width = 1 - _TITLE_INCHES / height, (0.9 - left) / len(columns)
 
     def draw(figure: "Figure") -> None:
         figure.set_layout_engine(None)  # it would take longer than the maps themselves
@@ -56,7 +56,7 @@ def scalp_maps(
             figure.text(left + (column + 0.5) * width, top, title, ha="center", va="bottom")
         length = _ROW_INCHES * 0.8 / height
         figure.colorbar(
-            image, figure.add_axes((0.93, (top - length) / 2, 0.008, length)), label=unit
+            image, figure.add_axes((0.91, (top - length) / 2, 0.008, length)), label=unit
         )
 
     return plot(draw, f"{caption} The nose is up.", height, name=name, numbers=numbers)
