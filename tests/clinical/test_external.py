@@ -144,6 +144,21 @@ def test_other_classes_are_refused_with_advice(decoder, outside, tmp_path, chang
         evenband.evaluate(outside[0], decoder, **relabelled(outside, tmp_path, change))
 
 
+def test_repeats_redraw_the_controls_folds_and_leave_the_decoder_alone(decoder, outside):
+    keys = outside[1] | {"controls": "waveform", "repeats": 2}
+    own, control, _ = evenband.evaluate(outside[0], decoder, **keys)["results"]
+    assert own["sd"]["auroc"] == 0 < control["sd"]["auroc"]
+    assert own["per_person"]["n_windows"] == 10
+
+
+def test_a_cohort_without_subjects_is_scored_but_unknown(decoder, tmp_path):
+    for n, (name, strength) in enumerate([("control", 20), ("case", 90)] * 2):
+        write_edf(tmp_path / name / f"{n}.edf", signal(500 + n, strength))
+    own = evenband.evaluate(tmp_path, decoder, pattern="{label}/*.edf")["results"][0]
+    assert (own["overlap"], own["ci_over"]) == ("unknown", "recording")
+    assert own["auroc"] > 0.9
+
+
 def test_a_cohort_too_small_for_folds_gets_no_control(decoder, tmp_path):
     keys = write_cohort(tmp_path, [51, 52], seed=3)
     results = evenband.evaluate(tmp_path, decoder, out=tmp_path / "out", **keys)

@@ -191,9 +191,11 @@ class ExternalStudy(Study):
         return "unknown" if doubtful(trained_on, self.corpus, self._tested) else False
 
     def _differences(self) -> list[str]:
-        """How this cohort's signal is unlike the decoder's training data."""
+        """What a reader should know: above all, how this signal is unlike its training data."""
         spec, windows = self.decoder.spec, self.windows
         said = []
+        if unit := self.decoder.wiring.centred_by:
+            said.append(f"It is calibrated, so it used each test {unit}'s own unlabelled windows.")
         if absent := missing(spec.usual, windows.ch_names):
             said.append(f"This cohort lacks {listed(absent, 64)}.")
         if spec.lacks(narrowest := windows.table["bandwidth"].min()):
