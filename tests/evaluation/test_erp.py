@@ -151,6 +151,14 @@ def test_epochs_may_last_a_fifth_of_a_second(keys):
     assert any(a < 0.1 < b for a, b in (c["span"] for c in results["erp"]["decoding"]["clusters"]))
 
 
+def test_a_stored_decoder_on_one_person_gets_averages_alone(people, tmp_path, monkeypatch):
+    monkeypatch.setattr("evenband.api.decoding.write_report", lambda _: None)
+    evenband.fit(people, **QUICK, **KEYS, out=tmp_path)
+    erp = evenband.evaluate(trials(p300, 1, seed=1), tmp_path, pattern="{subject}")["erp"]
+    assert erp["differences"][0]["peak"]["time"] == pytest.approx(0.3, abs=0.05)
+    assert "decoding" not in erp
+
+
 def test_the_channels_that_are_drawn_can_be_chosen(people):
     erp = evenband.evaluate(people, **QUICK, **KEYS, config={"erp": {"channels": ["o1"]}})["erp"]
     assert list(erp["averages"][0]["waves"]) == ["O1"]

@@ -93,7 +93,7 @@ def averages_of(windows: Windows, offset: float) -> Averages:
     return Averages(ch_names, times, unit, classes, differences)
 
 
-def erp_of(averages: Averages, decoding: OverTime, shown: Sequence[str] = ()) -> Erp:
+def erp_of(averages: Averages, decoding: OverTime | None, shown: Sequence[str] = ()) -> Erp:
     """By default, the channels `shown` are where the differences peak, and then the midline."""
     ch_names, times = averages.ch_names, averages.times
     after = np.flatnonzero(times >= 0) if times[-1] > _N_SPANS / SFREQ else np.arange(len(times))

@@ -41,7 +41,8 @@ def evoked_responses(
     used = [fold.rows(windows.table, subset) for fold in folds for subset in SUBSETS]
     windows = windows[np.unique(np.concatenate(used))]
     averages = averages_of(windows, offset)
-    return erp_of(averages, decode_over_time(windows, folds, offset), shown), averages
+    decoding = decode_over_time(windows, folds, offset) if folds[0].train else None
+    return erp_of(averages, decoding, shown), averages
 
 
 def channels_named(names: Sequence[str], windows: Windows) -> list[str]:

@@ -68,6 +68,8 @@ def section(content: Results) -> Section:
             _maps(erp, erp.averages, content.sites, "erp-maps", "Each class's average"),
             _maps(erp, erp.differences, content.sites, "erp-difference-maps", "The differences"),
         ]
+    if erp.decoding is None:
+        return Section("Evoked responses", blocks)
     blocks.append(Subsection("Decoding over time", _decoding(erp.decoding, content, erp.over)))
     return Section("Evoked responses", blocks, [when_decodable(erp.decoding)])
 

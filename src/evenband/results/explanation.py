@@ -73,4 +73,5 @@ class Erp(Result):
     """The unit that means and errors are over."""
     averages: list[Evoked]
     differences: list[Difference]
-    decoding: OverTime
+    decoding: OverTime | None = None
+    """None where a stored decoder is scored on a cohort that is too small for folds."""

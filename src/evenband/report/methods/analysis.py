@@ -109,20 +109,23 @@ def explanation(content: Results) -> Iterator[str]:
 
 
 def evoked_responses(content: Results) -> Iterator[str]:
-    if erp := content.erp:
-        decoding, task = erp.decoding, content.task
+    if (erp := content.erp) is None:
+        return
+    yield (
+        f"Windows were averaged by class within each {erp.over}, and then over {erp.over}s, with "
+        f"{reference_in_words(content.task['reference'])}. The spread is their standard error."
+    )
+    if decoding := erp.decoding:
         yield (
-            f"Windows were averaged by class within each {erp.over}, and then over {erp.over}s, "
-            f"with {reference_in_words(task['reference'])}. The spread is the standard error over "
-            f"{erp.over}s. For decoding over time, a linear discriminant with 5% shrinkage was "
-            f"fitted to all channels at each of {counted(len(decoding.times), 'time step')}, in "
-            f"the same folds, on {counted(decoding.n_windows, 'window')}. Significance was by a "
-            "cluster-mass permutation test (Maris and Oostenveld, 2007) of how far held-out class "
-            f"means lay on their own side: {counted(decoding.n_permutations, 'permutation')}, with "
+            "For decoding over time, a linear discriminant with 5% shrinkage was fitted to all "
+            f"channels at each of {counted(len(decoding.times), 'time step')}, in the same folds, "
+            f"on {counted(decoding.n_windows, 'window')}. Significance was by a cluster-mass "
+            "permutation test (Maris and Oostenveld, 2007) of how far held-out class means lay on "
+            f"their own side: {counted(decoding.n_permutations, 'permutation')}, with "
             f"{decoding.permuted}, at p ≤ 0.05."
         )
-        if task["ocular"]:
-            yield "Here the ocular filter was fitted once, without labels, on all the windows."
+    if content.task["ocular"]:
+        yield "Here the ocular filter was fitted once, without labels, on all the windows."
 
 
 def software(content: Results) -> Iterator[str]:
