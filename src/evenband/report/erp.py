@@ -68,13 +68,15 @@ def section(content: Results) -> Section:
             _maps(erp, erp.averages, content.sites, "erp-maps", "Each class's average"),
             _maps(erp, erp.differences, content.sites, "erp-difference-maps", "The differences"),
         ]
+    if erp.decoding is None:
+        return Section("Evoked responses", blocks)
     blocks.append(Subsection("Decoding over time", _decoding(erp.decoding, content, erp.over)))
     return Section("Evoked responses", blocks, [when_decodable(erp.decoding)])
 
 
 def when_decodable(decoding: OverTime) -> str:
     if not decoding.clusters:
-        return "At no single time do the voltages tell the classes apart."
+        return "At no single time do the voltages clearly tell the classes apart."
     runs = ", and from ".join(
         f"{span(each.span, 2)} s (p = {number(each.p_value)})" for each in decoding.clusters
     )
