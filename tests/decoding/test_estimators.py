@@ -38,7 +38,7 @@ def test_a_stored_decoder_and_a_new_fit_agree_with_predict(study, checkpoint, de
     assert list(stored.classes_) == ["fast", "slow"]
     assert np.allclose(stored.predict_proba(w.X), expected, atol=1e-4)
     # With three people, either way holds each of them out in turn.
-    fitted = EEGClassifier(checkpoint, **READY).fit(w.X, w.y, w.subjects)
+    fitted = EEGClassifier(checkpoint, lookahead=False, **READY).fit(w.X, w.y, w.subjects)
     assert np.allclose(fitted.predict_proba(w.X), expected, atol=1e-4)
 
 
