@@ -63,7 +63,8 @@ def test_examples_run(page, workplace):
         elif language == "sh":
             for line in re.findall(r"^evenband (.*)", text, re.M):
                 words = shlex.split(re.sub(r"\$\w+", "1", line), comments=True)
-                if Path(words[2] if words[1] == "--model" else words[1]).exists():
+                is_there = Path(words[2] if words[1] in ("--model", "--out") else words[1]).exists()
+                if is_there != (words[0] == "simulate"):
                     main(words)
                 else:
                     app.parse_args(words, exit_on_error=False)

@@ -85,8 +85,9 @@ def test_without_labels_a_bias_is_removed_and_the_labels_are_not_read(decoder, t
     found = evenband.adapt(first, decoder, out=tmp_path / "a", labels=False)
     assert "balanced_accuracy" not in found
     assert score_on(later, tmp_path / "a") > score_on(later, decoder) + 0.2
-    first.annotations.description[:] = first.annotations.description[::-1].copy()
-    evenband.adapt(first, decoder, out=tmp_path / "b", labels=False)
+    first.annotations.description[:] = "?"
+    uncued = session(12, "1111").set_annotations(None)
+    evenband.adapt([first, uncued], decoder, out=tmp_path / "b", labels=False, classes=["?"])
     assert evenband.predict(later, tmp_path / "a").equals(evenband.predict(later, tmp_path / "b"))
 
 

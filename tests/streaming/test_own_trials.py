@@ -36,6 +36,7 @@ def test_the_curve_rises_and_its_points_are_what_adapt_gives(tmp_path, monkeypat
     means = [np.mean(list(each.values())) for each in (adapted[0], adapted[12], alone[12])]
     assert means[0] < 0.7 < 0.8 < min(means[1:])
     assert "not comparable" in curve["note"]
+    assert "drift" not in curve["note"]
 
     fold = results["folds"][0]
     evenband.fit({name: data[name] for name in fold["train"]}, "spectrum", out=tmp_path, **keys)
@@ -97,6 +98,11 @@ def test_overlapping_windows_are_never_on_both_sides():
         assert {*train["subject"], *test["subject"]} == {person}
         assert test["onset"].min() == train["onset"].max() + 4
         assert test["label"].nunique() == 2
+
+
+def test_a_class_that_was_recorded_once_is_flagged(small_cohort):
+    within = evenband.evaluate(small_cohort, "bandpower", controls="none", split="within")
+    assert "drift" in [confound["name"] for confound in within["confounds"]]
 
 
 @pytest.mark.parametrize(

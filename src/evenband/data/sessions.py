@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from evenband.data.clusters import blocks_of
 from evenband.data.names import natural_key
 from evenband.data.target import strata
 
@@ -66,6 +67,12 @@ def earlier_and_later(table: pd.DataFrame, seconds: float) -> tuple[np.ndarray, 
         if len(counts) == strata(table).iloc[test].nunique() == n_classes and counts.min() > 1:
             return np.sort(train), np.sort(test)
     return None
+
+
+def has_single_stretches(table: pd.DataFrame) -> bool:
+    """Whether, for most people, some class was recorded only once, without a break."""
+    counts = table.assign(block=blocks_of(table)).groupby(["subject", "label"])["block"].nunique()
+    return bool((counts.groupby("subject").min() == 1).mean() > 0.5)
 
 
 def _has_mixed_recordings(table: pd.DataFrame) -> bool:

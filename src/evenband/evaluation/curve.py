@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from evenband.data.sessions import clear_of, in_trial_order
+from evenband.data.sessions import clear_of, has_single_stretches, in_trial_order
 from evenband.data.splits import Fold, sorted_names
 from evenband.data.windows import Windows
 from evenband.decoding.adapting.person import Lesson, Person
@@ -17,7 +17,7 @@ from evenband.decoding.features import FeatureStore
 from evenband.decoding.learners.learner import Learner
 from evenband.errors import EvenbandError
 from evenband.evaluation.cross_validation import fit_fold
-from evenband.results.curve import Curve, CurvePoint, OverPeople
+from evenband.results.curve import NOT_COMPARABLE, ONE_STRETCH, Curve, CurvePoint, OverPeople
 from evenband.text import listed
 
 _FEWEST_LATER = 4
@@ -92,7 +92,8 @@ class CurvePlan:
             )
             for (trials, method), own in scores.iterrows()
         ]
-        return Curve(model=model, points=points, left_out=self.left_out)
+        note = NOT_COMPARABLE + f" {ONE_STRETCH}" * has_single_stretches(self.store.windows.table)
+        return Curve(model=model, points=points, left_out=self.left_out, note=note)
 
     def _alone(self, learner: Learner, train: np.ndarray, test: Windows, seed: int) -> np.ndarray:
         """It takes two trials to learn a class."""

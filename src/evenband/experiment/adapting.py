@@ -54,7 +54,8 @@ def adapted_to(corpus: Corpus, decoder: Decoder, uses_labels: bool, runtime: Run
         adapted, score = _with_labels(person)
         score = {**score, "overlap": _was_trained_on(decoder, corpus)}
     else:
-        person = Person.of(decoder, windows, runtime)
+        is_cued = corpus.task.uses_events and is_labelled.any()  # files without cues hold no trials
+        person = Person.of(decoder, windows[is_labelled] if is_cued else windows, runtime)
         adapted, score = _without_labels(person, corpus, bool(decoder.wiring.centred_by))
     kept = {key: decoder.score[key] for key in ("model", "mode") if key in decoder.score}
     adapted.score = kept | score | {"n_windows": len(person.windows), "original": decoder.score}

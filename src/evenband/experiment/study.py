@@ -11,6 +11,7 @@ from evenband.data.columns import read_covariates
 from evenband.data.corpus import Corpus
 from evenband.data.flat import without_flat
 from evenband.data.provenance import overlap
+from evenband.data.sessions import has_single_stretches
 from evenband.data.splits import (
     SUBSETS,
     Fold,
@@ -50,9 +51,9 @@ from evenband.experiment.resolving import resolve_model
 from evenband.experiment.scorable import scorable_windows, usual_controls
 from evenband.experiment.sources import Context, EncoderSource, Stored, overlap_of
 from evenband.progress import progress, say
-from evenband.results.curve import Curve
+from evenband.results.curve import ONE_STRETCH, Curve
 from evenband.results.explanation import Erp
-from evenband.results.scores import EYES, Comparison, FoldGroups, Results, Row, Scores
+from evenband.results.scores import EYES, Comparison, Confound, FoldGroups, Results, Row, Scores
 from evenband.storage import write_json
 from evenband.storage.folder import OutputFolder
 from evenband.text import counted, listed
@@ -89,6 +90,8 @@ class Study:
             *[PEOPLE] * label_belongs_to_person(windows.table),
         ]
         self.confounds = find_confounds(corpus, self.windows)
+        if self._is_within and windows.classes and has_single_stretches(windows.table):
+            self.confounds.append(Confound(name="drift", description=ONE_STRETCH))
         self.store = FeatureStore(self.windows, keys_to_keep(corpus), job.runtime, top)
         self._pseudonyms = Pseudonyms(self.windows.table) if is_anonymous else None
         self._shown = channels_named(job.config.erp.channels, self.windows)

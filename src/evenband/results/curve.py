@@ -8,6 +8,10 @@ NOT_COMPARABLE = (
     "These scores use each test person's own labels, so they are not comparable with scores on new "
     "people."
 )
+ONE_STRETCH = (
+    "Most people have some class in one unbroken stretch, so drift alone could tell it from the "
+    "others."
+)
 
 
 class OverPeople(Result):
@@ -34,7 +38,7 @@ class Curve(Result):
     points: list[CurvePoint]
     left_out: list[str]
     """People with too few trials."""
-    note: str = NOT_COMPARABLE
+    note: str
 
     def pairs(self) -> list[tuple[CurvePoint, CurvePoint | None]]:
         """For each number of trials: adapted to them, and trained on them alone."""

@@ -134,7 +134,7 @@ class Confound(Result):
     balanced_accuracy: float | None = None
     """What it alone reaches."""
     r2: float | None = None
-    p_value: float
+    p_value: float | None = None
     description: str
 
 
