@@ -33,9 +33,18 @@ from evenband.report import REPORT, write_report
 from evenband.storage.folder import OutputFolder
 from evenband.training.recipes import OWN_RECIPE, RECIPES, Recipe
 
-_DEMO_STEPS = 150
-_DEMO_FOLDS = 3
-_DEMO_AUDIT = {"windows": 400, "tokens": 12_000, "steps": 100, "similarity_windows": 64}
+_DEMO_PEOPLE, _DEMO_TESTED = 18, 6
+# Small enough to learn in seconds. With a fixed test group, each is pretrained only once.
+_DEMO = {
+    "window": 1,
+    "encoder": {
+        **{"width": 64, "layers": 2, "layer": 2, "heads": 2, "expansion": 2},
+        **{"patch": 0.25, "dropout": 0, "scale": 10},
+    },
+    "objective": {"mask": 0.25},
+    "training": {"steps": 600, "batch_size": 16, "learning_rate": 5e-3},
+    "audit": {"windows": 200, "tokens": 12_000, "steps": 100, "similarity_windows": 64},
+}
 
 
 def run(
@@ -44,6 +53,7 @@ def run(
     *,
     out: PathLike,
     model: str = "fame-tiny",
+    compare: Sequence[str] | str = (),
     calibrate: bool = False,
     controls: Sequence[str] | str | None = None,
     steps: int | None = None,
@@ -60,7 +70,7 @@ def run(
 
     The recipe `model` is pretrained once on everything, for the checkpoint, and once more inside
     each fold, for a score that its test subjects had no part in. `auto` is scored beside it,
-    and stored in `out/decoder`.
+    and stored in `out/decoder`. The encoders in `compare` are scored and audited beside it.
     """
     training = training_flags(steps, epochs, batch_size)
     job = Job.make(
@@ -78,16 +88,21 @@ def run(
             "It scores `auto` and the baselines anyway, and `evaluate` scores any other model."
         )
     recipe = job.recipe(model)
+    rivals = [
+        resolve_model(name, job) for name in ([compare] if isinstance(compare, str) else compare)
+    ]
     corpus = open_corpus(data, **task_keys)
     # All is planned before any training, so that a mistake shows at once.
     study = Study(corpus, job) if corpus.is_labelled else None
     if study:
         study.check_one_decoder()
-    others = study.with_controls([_auto(job, recipe)], calibrate) if study else []
+    others = study.with_controls([_auto(job, recipe), *rivals], calibrate) if study else []
+    if study:
+        study.refuse_overlap(others, "`evaluate` with --allow-overlap")
     pretraining, auditing = plan_pretraining(recipe, [corpus], job), _auditing(corpus, job)
     request = job.request("run", corpus) | {
         "model": recipe.identity(),
-        "beside": identities(others),
+        "beside": identities(others or rivals),
     }
     files = [*CHECKPOINT_FILES, OVERVIEW, REPORT]
     if study:
@@ -108,7 +123,9 @@ def run(
             write_decoder(study, anonymised(others[0]), row, output, f"{WITHIN_A_RUN}/")
             outcome |= results.content() | {"decoder": str(output.path / WITHIN_A_RUN)}
         if auditing:
-            outcome["audit"] = auditing.write(resolve_models(encoder, job), output).content()
+            outcome["audit"] = auditing.write(
+                [*resolve_models(encoder, job), *rivals], output
+            ).content()
         write_report(output)
     return outcome | {"report": str(output.path / REPORT)}
 
@@ -142,15 +159,18 @@ def demo(
     precision: str = "auto",
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Simulate a small cohort as EDF files under `out`, then `run` on it, briefly."""
+    """Simulate a small cohort as EDF files under `out`, and `run` a small FAME and MAE on it."""
     say("Simulating a cohort. These are not recordings of real people.")
-    task = simulate(Path(out) / "simulated", seed=seed, overwrite=overwrite)
+    task = simulate(
+        Path(out) / "simulated", _DEMO_PEOPLE, minutes=1.2, seed=seed, overwrite=overwrite
+    )
     return run(
         task,
         out=out,
-        steps=_DEMO_STEPS,
-        folds=_DEMO_FOLDS,
-        config={"audit": _DEMO_AUDIT},
+        compare="mae-tiny",
+        controls=["spectrum"],
+        split={"test": [f"{n + 1:02}" for n in range(_DEMO_PEOPLE - _DEMO_TESTED, _DEMO_PEOPLE)]},
+        config=_DEMO,
         seed=seed,
         device=device,
         precision=precision,

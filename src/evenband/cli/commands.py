@@ -61,6 +61,9 @@ def run(
     *,
     out: Folder,
     model: Recipe = "fame-tiny",
+    compare: Annotated[
+        list[str] | None, Parameter(help="Another encoder to score and audit, such as mae-tiny.")
+    ] = None,
     calibrate: Calibrate = False,
     controls: Controls = None,
     overwrite: Overwrite = False,
@@ -76,6 +79,7 @@ def run(
             data,
             out=out,
             model=model,
+            compare=compare or (),
             calibrate=calibrate,
             controls=controls,
             overwrite=overwrite,
