@@ -17,7 +17,7 @@ from unittest import mock
 import evenband
 from evenband.data.opening import open_corpus
 from evenband.decoding import features
-from evenband.evaluation.cross_validation import cross_validate, fit_fold
+from evenband.evaluation.cross_validation import fit_fold, predict_folds
 from evenband.experiment.job import Job
 from evenband.experiment.resolving import resolve_model
 from evenband.experiment.study import Study
@@ -41,7 +41,8 @@ def compare(task: Path, name: str) -> None:
         spent.clear()
         started = time.perf_counter()
         with mock.patch.object(features, "_extract", timed_extract):
-            table, _ = cross_validate(learners.__getitem__, study.store, study.folds, 0)
+            fits = (fit_fold(learners[fold], study.store, fold, 0) for fold in study.folds)
+            table, _ = predict_folds(fits, study.store, study.folds)
         seconds = time.perf_counter() - started - sum(spent)
         score = (table["prediction"] == table["label"]).groupby(table["label"]).mean().mean()
         print(f"| {kind} | {score:.3f} | {seconds:.1f} |")

@@ -1,6 +1,6 @@
 """Fitting a learner in each fold, and predicting that fold's test windows."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -44,13 +44,6 @@ class Predictions(NamedTuple):
 
     table: pd.DataFrame
     notes: Notes
-
-
-def cross_validate(
-    learner_for: Callable[[Fold], Learner], store: FeatureStore, folds: Sequence[Fold], seed: int
-) -> Predictions:
-    fits = (fit_fold(learner_for(fold), store, fold, seed) for fold in folds)
-    return predict_folds(fits, store, folds)
 
 
 def fit_fold(learner: Learner, store: FeatureStore, fold: Fold, seed: int) -> Fitted:

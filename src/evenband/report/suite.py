@@ -23,6 +23,7 @@ from evenband.report.page import (
 from evenband.report.suite_tables import Record, Sheet, excludes_zero
 from evenband.report.verdict import confound_warnings, overlap_warnings
 from evenband.results.audit import Entry
+from evenband.results.curve import NOT_COMPARABLE
 from evenband.results.scores import Confound
 from evenband.storage import write_text
 from evenband.suites.headlines import as_shown, title
@@ -155,7 +156,12 @@ def warnings(content: Record) -> list[str]:
         for warning in confound_warnings([Confound(**each) for each in task.get("confounds", ())])
     ]
     overlaps = overlap_warnings((row["model"], row["overlap"]) for row in rows)
-    return simulation_warning(content["tasks"]) + confounds + overlaps
+    within = [
+        f"{task['name']}: {NOT_COMPARABLE}"
+        for task in content["tasks"]
+        if task["task"]["split"] == "within"
+    ]
+    return simulation_warning(content["tasks"]) + within + confounds + overlaps
 
 
 def _remarks(content: Record) -> list[Block]:

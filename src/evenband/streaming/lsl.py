@@ -35,9 +35,10 @@ def _library() -> ModuleType:
 class _Link:
     """One stream by name, whoever sends it at the moment."""
 
-    def __init__(self, name: str | None, resolver: Any, deadline: float) -> None:
+    def __init__(self, name: str | None, deadline: float) -> None:
         """Waits for it. Without a name, it is the only stream of EEG."""
-        self._lsl, self._resolver, self.name = _library(), resolver, name
+        self._lsl, self.name = _library(), name
+        self._resolver = self._lsl.ContinuousResolver()
         self._inlet: Any = None
         self.is_new, self._has_said = True, False
         begun = time.monotonic()
@@ -52,7 +53,7 @@ class _Link:
             self._connect(found)
             if self._inlet is None:
                 wanted = f"the LSL stream {name!r}" if name else "an LSL stream of type EEG"
-                seen = listed(repr(info.name()) for info in resolver.results()) or "none"
+                seen = listed(repr(info.name()) for info in self._resolver.results()) or "none"
                 if time.monotonic() > deadline:
                     raise EvenbandError(f"Did not find {wanted} (found: {seen}). Start its sender.")
                 self._say_once(f"Waiting for {wanted} (found: {seen}).")
@@ -71,7 +72,8 @@ class _Link:
             else:
                 time.sleep(timeout)
         except self._lsl.util.LostError:
-            self._inlet = None
+            # The old resolver would list the lost sender for some seconds more.
+            self._inlet, self._resolver = None, self._lsl.ContinuousResolver()
             self._say_once(f"Lost {self.name!r}. Waiting for it.")
         if self._inlet is None:
             self._connect(self._found())
@@ -108,9 +110,9 @@ class _Link:
 
 def received(name: str | None, task: Task, seconds: float) -> Feed:
     """The stream of that name for so many `seconds`, and the markers of the task's `marker`."""
-    resolver, deadline = _library().ContinuousResolver(), time.monotonic() + seconds
-    markers = _Link(task.marker, resolver, deadline) if task.marker else None
-    link = _Link(name, resolver, deadline)
+    deadline = time.monotonic() + seconds
+    markers = _Link(task.marker, deadline) if task.marker else None
+    link = _Link(name, deadline)
     eeg = _eeg(link, task)
     say(f"Reading {link.name!r}: {len(eeg.rows)} channels at {eeg.sfreq:g} Hz.")
     chunks = _chunks(link, markers, eeg, task, time.monotonic() + seconds)
