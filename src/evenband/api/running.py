@@ -168,7 +168,6 @@ def demo(
         task,
         out=out,
         compare="mae-tiny",
-        controls=["spectrum"],
         split={"test": [f"{n + 1:02}" for n in range(_DEMO_PEOPLE - _DEMO_TESTED, _DEMO_PEOPLE)]},
         config=_DEMO,
         seed=seed,

@@ -71,10 +71,11 @@ def section(checkpoint: Keys, curves: Curves | None, example: PretrainingExample
     took = f", in about {duration(curves.seconds_per_step * steps)}" if curves else ""
     blocks: list[Block] = [
         Paragraph(
-            f"The checkpoint in this folder has {checkpoint['parameters']:,} parameters. It saw "
-            f"{counted(data['n_windows'], 'window')} of {recipe['window']:g} s "
-            f"({duration(3600 * data['hours'])}), {data['batch_size']:,} at a time{took}. Another "
-            f"{data['n_held_out_windows']:,}, from the same recordings, were held out."
+            f"The checkpoint in this folder has {checkpoint['parameters']:,} parameters. It took "
+            f"{counted(steps, 'step')} of {counted(data['batch_size'], 'window')}{took}. The "
+            f"windows, of {recipe['window']:g} s, were drawn from {duration(3600 * data['hours'])} "
+            f"of signal. Another {data['n_held_out_windows']:,} from the same recordings were held "
+            "out."
         )
     ]
     summary = f"Pretrained {recipe['name']} for {counted(steps, 'step')}"

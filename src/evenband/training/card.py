@@ -8,6 +8,7 @@ def model_card(config: Table) -> str:
     low, high = contract["band"] or data["band"]
     # Channel names come from users' files, and a code block keeps them text.
     channels = " ".join(" ".join(contract["channels"] or ["any"]).split())
+    labels = "on labelled tasks" if config["encoder"].get("tasks") else "without labels"
     return f"""---
 library_name: evenband
 tags: [eeg, feature-extraction]
@@ -36,7 +37,7 @@ encoder = evenband.load("path/to/this/folder")
 tokens = encoder(microvolts, ch_names)  # (batch, channels, times) -> (batch, tokens, width)
 ```
 
-It has been trained without labels and is not a medical device. Score it on your own task with
+It has been trained {labels} and is not a medical device. Score it on your own task with
 `evenband evaluate`, which refuses test recordings and subjects that it was trained on.
 `config.json` holds hashes of those, and no names or paths. The training data's licence may apply.
 """
