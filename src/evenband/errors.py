@@ -7,7 +7,15 @@ import pydantic
 
 
 class EvenbandError(ValueError):
-    """A mistake that the user can mend. The message gives the thing, cause and next step."""
+    """A mistake that you can mend. The message names the thing, the cause and the next step.
+
+    Examples
+    --------
+    >>> try:
+    ...     evenband.load_windows("missing.edf")
+    ... except evenband.EvenbandError as error:
+    ...     print(error)
+    """
 
 
 def validated[Settings: pydantic.BaseModel](

@@ -10,6 +10,15 @@ Table = Mapping[str, Any]
 
 
 class Settings(BaseModel):
-    """The base of all configuration: immutable, and an unknown key is an error."""
+    """The base of all settings. They are immutable, and an unknown key is an error.
+
+    Subclass it, as any pydantic model, for the `settings_type` of your `Encoder` or `Objective`.
+    The values then come from `[encoder]` or `[objective]` in `config`.
+
+    Examples
+    --------
+    >>> class FilterSettings(evenband.Settings):
+    ...     n_filters: int = 4
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)

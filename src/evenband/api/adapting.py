@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from evenband.data.opening import DataLike
 from evenband.decoding.decoder import Decoder
 from evenband.decoding.new_data import open_like
 from evenband.decoding.stored import DESCRIPTION, describe, save_decoder
@@ -15,7 +16,7 @@ from evenband.training.runtime import Runtime
 
 
 def adapt(
-    data: Any,
+    data: DataLike,
     /,
     model: PathLike | Decoder,
     *,
@@ -23,7 +24,7 @@ def adapt(
     labels: bool = True,
     device: str = "auto",
     overwrite: bool = False,
-    **task_keys: Any,
+    **task_keys: object,
 ) -> dict[str, Any]:
     """Move a decoder towards one person, and store it as a new one.
 
@@ -37,8 +38,8 @@ def adapt(
         The folder for the new decoder.
     labels : bool
         False to ignore any labels. Without labels, only the person's bias is taken away.
-    **task_keys
-        As for `predict`.
+    device, overwrite, **task_keys
+        As for `evaluate`.
 
     Returns
     -------

@@ -3,23 +3,21 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from evenband.data.opening import open_corpus
+from evenband.data.opening import DataLike, open_corpus
 from evenband.errors import EvenbandError
 from evenband.experiment.auditing import AUDIT, Auditing
 from evenband.experiment.job import ConfigLike, Job, PathLike, training_flags
 from evenband.experiment.models import identities
 from evenband.experiment.overview import OVERVIEW, write_overview
-from evenband.experiment.resolving import (
-    resolve_models,
-)
+from evenband.experiment.resolving import ModelsLike, resolve_models
 from evenband.report import REPORT, write_report
 from evenband.storage.folder import OutputFolder
 
 
 def audit(
-    data: Any,
+    data: DataLike,
     /,
-    model: Any,
+    model: ModelsLike,
     *,
     out: PathLike | None = None,
     layers: Literal["all"] | int | Sequence[int] | None = None,
@@ -32,13 +30,38 @@ def audit(
     precision: str = "auto",
     config: ConfigLike = None,
     overwrite: bool = False,
-    **task_keys: Any,
+    **task_keys: object,
 ) -> dict[str, Any]:
-    """Measure which frequencies one model or a list of them keeps; return `audit.json`'s content.
+    """Measure which frequencies an encoder keeps.
 
-    A model is a MODEL string, or any module or function of `(batch, n_channels, n_times)`
-    microvolts at 200 Hz (see `Wrapped`). A recipe is pretrained without the held-out groups, for
-    `steps` or `epochs`. `layers` and `checkpoints` audit each of those layers and kept steps.
+    Small decoders recover each 5 Hz band's waveform and power from the encoder's features. They
+    are scored on held-out windows.
+
+    Parameters
+    ----------
+    data
+        As for `evaluate`. It needs no labels.
+    model : str, Path, Module, callable, or a list or dict of them
+        Encoders, named as for `evaluate`. A recipe is pretrained without the held-out data. For
+        your own module or function, see `Wrapped`.
+    layers : int, list of int or "all", optional
+        Audit each of these layers.
+    checkpoints : bool
+        Audit every step that `pretrain` kept with `save_every`.
+    out, steps, epochs, batch_size, seed, device, precision, config, overwrite, **task_keys
+        As for `evaluate`.
+
+    Returns
+    -------
+    dict
+        The content of `audit.json`. Its "encoders" has an entry for each model, with the share
+        of each band that was recovered, and a verdict in words.
+
+    Examples
+    --------
+    >>> found = evenband.audit("recordings", ["fame-tiny", "mae-tiny"], out="audit")
+    >>> for entry in found["encoders"]:
+    ...     print(entry["name"], entry["power"]["verdict"])
     """
     job = Job.make(
         seed,

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from evenband.data.opening import DataLike
 from evenband.experiment.job import ConfigLike, Job, PathLike, tables_of
 from evenband.experiment.models import inputs
 from evenband.progress import say
@@ -27,7 +28,7 @@ def benchmark(
     /,
     *,
     out: PathLike,
-    data: Any = None,
+    data: DataLike | None = None,
     steps: int | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -35,10 +36,29 @@ def benchmark(
     config: ConfigLike = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Run the TOML file `suite` into `out`, and return `benchmark.json`'s content.
+    """Run a suite of models, tasks and seeds, and write its tables and plots.
 
-    `data` replaces the suite's tasks. `steps` and `config` override its settings, except those
-    that it sweeps. Cells that `out` holds already are not computed again.
+    Parameters
+    ----------
+    suite : str or Path
+        The suite's TOML file.
+    out : str or Path
+        The folder for the results. What it holds already is not computed again.
+    data : str, Path or a list of them, optional
+        Tasks to use in place of the suite's own.
+    steps, config
+        As for `evaluate`. They override the suite's settings, except those that it sweeps.
+    seed, device, precision, overwrite
+        As for `evaluate`.
+
+    Returns
+    -------
+    dict
+        The content of `benchmark.json`, with "results", "ranking" and "comparisons".
+
+    Examples
+    --------
+    >>> evenband.benchmark("suite.toml", out="benchmark")["ranking"]
     """
     plan = Suite.read(Path(suite).expanduser())
     overrides = tables_of(config)

@@ -9,7 +9,7 @@ from evenband.data.cutting import all_windows, labelled_windows
 from evenband.data.index import INDEX_FILES, MANIFEST, write_corpus
 from evenband.data.inspection import estimate, inspection
 from evenband.data.listing import Listing
-from evenband.data.opening import announce, as_corpora, open_corpus, resolve
+from evenband.data.opening import DataLike, announce, as_corpora, listed_data, open_corpus, resolve
 from evenband.data.preparation import prepare_listing
 from evenband.data.store import SIGNAL_FILES, Store, is_store
 from evenband.data.summary import combined
@@ -19,17 +19,33 @@ from evenband.recordings.simulate import Cohort, write_cohort
 from evenband.storage import digest
 from evenband.storage.folder import OutputFolder
 
-__all__ = ["inspect", "load_windows", "prepare", "simulate"]
 
+def inspect(data: DataLike, /, *, jobs: int | None = None, **task_keys: object) -> dict[str, Any]:
+    """Show what would be read, dropped and skipped, and why.
 
-def inspect(data: Any, /, *, jobs: int | None = None, **task_keys: Any) -> dict[str, Any]:
-    """What `prepare` would read, drop and skip, and why.
+    Every file is read, since only its samples show a wrong unit, a flat channel or a copy. No
+    signal is kept.
 
-    Hours and disk are estimated from headers and said first. Then every file is read, since only
-    its samples show a wrong unit, a flat channel or a copy, but no signal is kept.
+    Parameters
+    ----------
+    data, **task_keys
+        As for `evaluate`.
+    jobs : int, optional
+        How many recordings to read at once. Default: one for each core.
+
+    Returns
+    -------
+    dict
+        "recordings" has a verdict on each file, "summary" the totals, and "remarks" the warnings.
+        "estimate" has the hours of signal and the disk space that `prepare` needs.
+
+    Examples
+    --------
+    >>> for file in evenband.inspect("recordings")["recordings"]:
+    ...     print(file["path"], file["status"], file["reason"])
     """
     _check_jobs(jobs)
-    found = resolve(data if isinstance(data, list | tuple) else [data], task_keys)
+    found = resolve(listed_data(data), task_keys)
     size = estimate(found)
     store = Store.temporary()
     with store.writing("set TMPDIR to another folder"):
@@ -43,19 +59,39 @@ def inspect(data: Any, /, *, jobs: int | None = None, **task_keys: Any) -> dict[
 
 
 def prepare(
-    *data: Any,
+    *data: DataLike,
     out: str | os.PathLike[str],
     jobs: int | None = None,
     overwrite: bool = False,
-    **task_keys: Any,
+    **task_keys: object,
 ) -> dict[str, Any]:
-    """Preprocess recordings, folders or task files into a corpus at `out`; return its summary.
+    """Preprocess recordings once, into a corpus that the other functions can take as `data`.
 
-    The same call again resumes, and redoes only the files that have changed.
+    This step is optional, since they otherwise prepare the recordings in a cache. The same call
+    again resumes, and redoes only the files that have changed.
+
+    Parameters
+    ----------
+    *data : str or Path
+        Recordings, folders or task files.
+    out : str or Path
+        The folder for the corpus.
+    jobs : int, optional
+        How many recordings to read at once. Default: one for each core.
+    overwrite, **task_keys
+        As for `evaluate`.
+
+    Returns
+    -------
+    dict
+        A summary, with "n_recordings", "n_subjects", "hours", "channels" and "skipped".
+
+    Examples
+    --------
+    >>> evenband.prepare("recordings", out="corpus", band=(0.5, 45))["hours"]
     """
     _check_jobs(jobs)
-    datas = data[0] if len(data) == 1 and isinstance(data[0], list | tuple) else data
-    found = resolve(datas, task_keys)
+    found = resolve(listed_data(data[0]) if len(data) == 1 else data, task_keys)
     listings = [item for item in found if isinstance(item, Listing)]
     if len(listings) < len(found):
         raise EvenbandError(
@@ -88,11 +124,27 @@ def prepare(
     return combined([corpus.summary() for corpus in corpora]) | {"out": str(store.folder)}
 
 
-def load_windows(data: Any, /, **task_keys: Any) -> WindowArrays:
-    """The task's windows as one array: `X` in microvolts, with `y`, `subjects` and `table`.
+def load_windows(data: DataLike, /, **task_keys: object) -> WindowArrays:
+    """Load the preprocessed windows as one array, for use with other libraries.
 
-    Rejected windows and copies are left out. Without labels, `y` is None. `ocular` cleaning is
-    fitted on all the windows.
+    Rejected windows and copies are left out. `ocular` cleaning is fitted on all the windows.
+
+    Parameters
+    ----------
+    data, **task_keys
+        As for `evaluate`.
+
+    Returns
+    -------
+    WindowArrays
+        `X` is `(n_windows, n_channels, n_times)` microvolts at 200 Hz, with NaN for a channel
+        that a recording lacks. `y` has the labels, or is None. `subjects`, `ch_names` and `sfreq`
+        describe them, and `table` gives each window's recording and onset.
+
+    Examples
+    --------
+    >>> windows = evenband.load_windows("task.toml", window=2)
+    >>> windows.X.shape, windows.y[:3]
     """
     corpus = open_corpus(data, **task_keys)
     windows = labelled_windows(corpus) if corpus.is_labelled else all_windows(corpus)
@@ -112,9 +164,32 @@ def simulate(
     seed: int = 0,
     overwrite: bool = False,
 ) -> Path:
-    """Write a simulated cohort as EDF files, and return the path of its task file.
+    """Write a simulated cohort as EDF files, to try evenband without data.
 
-    `minutes` is per subject. Every third subject wears a smaller cap than `channels`.
+    Parameters
+    ----------
+    out : str or Path
+        The folder for the files.
+    subjects : int
+        The number of simulated people.
+    minutes : float
+        The length of signal for each of them.
+    channels : int
+        The size of the cap. Every third subject wears a smaller one.
+    sfreq : float
+        The sampling rate, in Hz.
+    seed, overwrite
+        As for `evaluate`.
+
+    Returns
+    -------
+    Path
+        The cohort's task file.
+
+    Examples
+    --------
+    >>> task = evenband.simulate("cohort", subjects=6)
+    >>> evenband.evaluate(task, "spectrum")
     """
     values = {"subjects": subjects, "minutes": minutes, "channels": channels, "sfreq": sfreq}
     cohort = validated(Cohort, values | {"seed": seed}, "simulate")

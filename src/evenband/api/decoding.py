@@ -5,13 +5,10 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from evenband.data.opening import open_corpus
+from evenband.data.opening import DataLike, open_corpus
+from evenband.decoding.decoder import Decoder
 from evenband.decoding.learners.learner import Mode
-from evenband.decoding.new_data import (
-    files_of,
-    open_like,
-    predictions_for,
-)
+from evenband.decoding.new_data import files_of, open_like, predictions_for
 from evenband.decoding.predictions import people_table, write_table
 from evenband.decoding.stored import DESCRIPTION, describe
 from evenband.errors import EvenbandError
@@ -28,6 +25,7 @@ from evenband.experiment.sources import Instance
 from evenband.experiment.study import Study
 from evenband.experiment.unfitted import zero_shot_decoder
 from evenband.models.checkpoint import WEIGHTS
+from evenband.models.encoder import Encoder
 from evenband.models.shipped import BASE
 from evenband.models.wrapped import Wrapped
 from evenband.progress import say
@@ -42,9 +40,9 @@ _FILES = (DESCRIPTION, WEIGHTS, REPORT)
 
 
 def fit(
-    data: Any,
+    data: DataLike,
     /,
-    model: Any = AUTO,
+    model: PathLike | Encoder = AUTO,
     *,
     out: PathLike,
     mode: Mode = "probe",
@@ -59,14 +57,38 @@ def fit(
     precision: str = "auto",
     config: ConfigLike = None,
     overwrite: bool = False,
-    **task_keys: Any,
+    **task_keys: object,
 ) -> dict[str, Any]:
-    """Score `model` as `evaluate` does, then fit it on everyone and store that decoder in `out`.
+    """Cross-validate a model, then fit it on all subjects and store it as a decoder.
 
-    Returns `results.json`'s content, in which subjects and recordings are numbered, not named.
-    A checkpoint that was pretrained on these subjects is accepted, and its score is marked. With
-    `calibrate`, the decoder centres each person's features on their own unlabelled windows.
-    On cued trials `lookahead` is False by default, so that the score holds for a stream.
+    The folder can be shared: its subjects and recordings are numbered, not named. On cued trials
+    `lookahead` is False by default, so that the score also holds for a live stream.
+
+    Parameters
+    ----------
+    data
+        As for `evaluate`.
+    model : str, Path or Encoder
+        One model, named as for `evaluate`. A checkpoint that was pretrained on these subjects is
+        accepted, and its score is marked.
+    out : str or Path
+        The folder for the decoder and its report.
+    calibrate : bool
+        The decoder centres each person's features on their own unlabelled windows.
+    mode, probe, controls, steps, epochs, batch_size, seed, device, precision, config, overwrite
+        As for `evaluate`.
+    **task_keys
+        As for `evaluate`.
+
+    Returns
+    -------
+    dict
+        As for `evaluate`. The decoder's own row is the first of "results".
+
+    Examples
+    --------
+    >>> found = evenband.fit("task.toml", out="decoder")
+    >>> found["results"][0]["balanced_accuracy"]
     """
     flags = {
         "training": training_flags(steps, epochs, batch_size),
@@ -92,9 +114,9 @@ def fit(
 
 
 def predict(
-    data: Any,
+    data: DataLike,
     /,
-    model: Any = None,
+    model: PathLike | Decoder | None = None,
     *,
     out: PathLike | None = None,
     mode: Literal["zero-shot"] | None = None,
@@ -103,16 +125,38 @@ def predict(
     device: str = "auto",
     precision: str = "auto",
     overwrite: bool = False,
-    **task_keys: Any,
+    **task_keys: object,
 ) -> pd.DataFrame:
-    """A row for each window of `data`, from the decoder `model`; also written to `out`, if given.
+    """Apply a decoder to new recordings, which are preprocessed as its training data was.
 
-    Windows lie at the decoder's events in a file that has them, and end to end in any other.
-    With `slide` they lie every `stride` seconds whatever events there are, as a `Stream`'s do.
-    With `per_person` there is a row for each subject, from the mean over their windows.
-    With `mode="zero-shot"` no decoder is needed: evenband-base, or the `prime` checkpoint that
-    `model` names, chooses among the task's `descriptions`.
-    `attrs["refused"]` maps each file that gave no row to the reason.
+    Parameters
+    ----------
+    data
+        As for `evaluate`. It needs no labels. Windows lie at the decoder's events in a file that
+        has them, and end to end in any other.
+    model : str, Path or Decoder, optional
+        The decoder. For zero-shot decoding, a `prime` checkpoint; by default "evenband-base".
+    out : str or Path, optional
+        A `.csv` or `.parquet` file for the rows.
+    mode : {"zero-shot"}, optional
+        Choose among the task's `descriptions`, with no decoder.
+    slide : bool
+        Cut a window every `stride` seconds, whatever events there are, as a `Stream` does.
+    per_person : bool
+        Give a row for each subject, from the mean over their windows.
+    device, precision, overwrite, **task_keys
+        As for `evaluate`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each window, with its "recording", "onset" and "prediction", and a column
+        "p_CLASS" for each class. `attrs["refused"]` gives the reason for each file without a row.
+
+    Examples
+    --------
+    >>> rows = evenband.predict("tomorrow.edf", "decoder")
+    >>> rows[["onset", "prediction"]]
     """
     runtime = Runtime.choose(device, precision)
     file = None if out is None else OutputFile(out, (".csv", ".parquet"), overwrite)

@@ -3,24 +3,19 @@
 import json
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from evenband.data.cutting import all_windows
-from evenband.data.opening import open_corpus
+from evenband.data.opening import DataLike, open_corpus
 from evenband.decoding.embedder import Embedder, check_pooling
 from evenband.decoding.embeddings import COLUMNS, embedded, write_npz, write_parquet
 from evenband.decoding.input_spec import InputSpec
-from evenband.decoding.new_data import (
-    files_of,
-    open_like,
-    say_what_is_left_out,
-    windows_for,
-)
+from evenband.decoding.new_data import files_of, open_like, say_what_is_left_out, windows_for
 from evenband.decoding.stored import describe
 from evenband.experiment.job import ConfigLike, Job, PathLike, training_flags
 from evenband.experiment.resolving import (
+    ModelLike,
     encoder_of,
     find_decoder,
     resolve_model,
@@ -34,9 +29,9 @@ from evenband.storage.output_file import OutputFile
 
 
 def embed(
-    data: Any,
+    data: DataLike,
     /,
-    model: Any = BASE,
+    model: ModelLike = BASE,
     *,
     out: PathLike | None = None,
     pooling: Pooling = "mean",
@@ -49,12 +44,37 @@ def embed(
     precision: str = "auto",
     config: ConfigLike = None,
     overwrite: bool = False,
-    **task_keys: Any,
+    **task_keys: object,
 ) -> pd.DataFrame | Path:
-    """A row for each window, in recording order, with its vector in the column `embedding`.
+    """Compute a feature vector for each window.
 
-    With `out` (.parquet or .npz), the rows are streamed to that file and its path is returned.
-    A recipe is first pretrained on `data`. A decoder lends its encoder and its preprocessing.
+    Parameters
+    ----------
+    data
+        As for `evaluate`. It needs no labels.
+    model : str, Path, Module or callable
+        An encoder, named as for `evaluate`. A recipe is first pretrained on `data`. With a
+        decoder's folder, its encoder and its preprocessing are used.
+    out : str or Path, optional
+        A `.parquet` or `.npz` file. The vectors are written as they come, and need not fit in
+        memory.
+    pooling : {"mean", "time", "flatten"}
+        Average all of a window's tokens, average each channel's over time, or keep them all.
+    layer : int, optional
+        Read the encoder after this layer, counted from 1.
+    steps, epochs, batch_size, seed, device, precision, config, overwrite, **task_keys
+        As for `evaluate`.
+
+    Returns
+    -------
+    DataFrame or Path
+        A row for each window, with its vector in the column "embedding". With `out`, the path of
+        the file that holds those rows.
+
+    Examples
+    --------
+    >>> rows = evenband.embed("recordings", window=2)
+    >>> X = np.stack(rows["embedding"])
     """
     check_pooling(pooling)
     training = training_flags(steps, epochs, batch_size)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from evenband.decoding.decoder import Decoder
 from evenband.decoding.onnx import Export
@@ -10,6 +9,7 @@ from evenband.decoding.stored import describe
 from evenband.errors import EvenbandError
 from evenband.experiment.job import ConfigLike, Job, PathLike
 from evenband.experiment.resolving import (
+    ModelLike,
     encoder_of,
     find_decoder,
     resolve_model,
@@ -22,17 +22,36 @@ from evenband.training.inference import needs_cpu
 
 
 def load(
-    model: Any,
+    model: ModelLike,
     *,
     layer: int | None = None,
     seed: int = 0,
     device: str = "cpu",
     config: ConfigLike = None,
 ) -> Encoder | Decoder:
-    """The encoder that MODEL names, or the `Decoder` in a decoder's folder, in evaluation mode.
+    """Load an encoder or a decoder as a torch module.
 
-    Both take `(batch, n_channels, n_times)` preprocessed microvolts at 200 Hz, and `ch_names`.
-    An encoder returns tokens, read after `layer` if that is given; a decoder, probabilities.
+    Parameters
+    ----------
+    model : str, Path, Module or callable
+        An encoder, named as for `evaluate`, or a decoder's folder.
+    layer : int, optional
+        Read the encoder after this layer, counted from 1.
+    seed, device, config
+        As for `evaluate`.
+
+    Returns
+    -------
+    Encoder or Decoder
+        In evaluation mode. Both take `(batch, n_channels, n_times)` preprocessed microvolts at
+        200 Hz, and the channels' names. An encoder returns `(batch, n_tokens, width)`. A decoder
+        returns the probability of each of its `classes`, or a number.
+
+    Examples
+    --------
+    >>> windows = evenband.load_windows("recording.edf")
+    >>> encoder = evenband.load("evenband-base")
+    >>> tokens = encoder(torch.from_numpy(windows.X[:8]), windows.ch_names)
     """
     job = Job.make(seed, device, "fp32", config)
     module: Encoder | Decoder | None = find_decoder(model)
@@ -44,7 +63,7 @@ def load(
 
 
 def export(
-    model: Any,
+    model: ModelLike,
     *,
     out: PathLike,
     ch_names: Sequence[str] | None = None,
@@ -53,10 +72,32 @@ def export(
     config: ConfigLike = None,
     overwrite: bool = False,
 ) -> Path:
-    """Write a graph from `signal`, `(batch, n_channels, n_times)`, to `tokens` or `probabilities`.
+    """Write an encoder or a decoder as an ONNX file, which runs without Python.
 
-    `signal` is preprocessed microvolts at 200 Hz. The batch is free; `ch_names` and `window`
-    (seconds) are fixed in the graph, and are by default the model's own.
+    Its input "signal" is `(batch, n_channels, n_times)` preprocessed microvolts at 200 Hz. Its
+    output is an encoder's "tokens", or a decoder's "probabilities" or "prediction" of a number.
+
+    Parameters
+    ----------
+    model, layer, config
+        As for `load`.
+    out : str or Path
+        An `.onnx` file.
+    ch_names : list of str, optional
+        The input's channels, in order. Default: the model's own.
+    window : float, optional
+        The input's length in seconds. Default: the model's own.
+    overwrite
+        As for `evaluate`.
+
+    Returns
+    -------
+    Path
+        The file.
+
+    Examples
+    --------
+    >>> evenband.export("decoder", out="decoder.onnx")
     """
     file = OutputFile(out, (".onnx",), overwrite)
     module = load(model, layer=layer, config=config)

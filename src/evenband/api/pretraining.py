@@ -1,9 +1,8 @@
 """`pretrain`."""
 
 from pathlib import Path
-from typing import Any
 
-from evenband.data.opening import open_corpora, open_corpus
+from evenband.data.opening import DataLike, listed_data, open_corpora, open_corpus
 from evenband.errors import EvenbandError
 from evenband.experiment.job import ConfigLike, Job, PathLike, training_flags
 from evenband.experiment.overview import OVERVIEW, write_overview
@@ -13,15 +12,17 @@ from evenband.experiment.pretraining import (
     pretraining_request,
     write_checkpoint,
 )
+from evenband.models.encoder import Encoder
+from evenband.objectives.objective import Objective
 from evenband.report import REPORT, write_report
 from evenband.storage.folder import OutputFolder
 from evenband.training.failures import explaining_full_disk
 
 
 def pretrain(
-    *data: Any,
-    model: Any = "fame-tiny",
-    objective: Any = None,
+    *data: DataLike,
+    model: str | Encoder | type[Encoder] = "fame-tiny",
+    objective: str | type[Objective] | None = None,
     out: PathLike,
     steps: int | None = None,
     epochs: float | None = None,
@@ -32,13 +33,37 @@ def pretrain(
     precision: str = "auto",
     config: ConfigLike = None,
     overwrite: bool = False,
-    **task_keys: Any,
+    **task_keys: object,
 ) -> Path:
-    """Pretrain the recipe `model` on one or more datasets, and return the checkpoint's folder.
+    """Pretrain an encoder on one dataset or several.
 
-    `model` may also be your own subclass of `Encoder`, and `objective` one of `Objective`.
-    The same call again resumes. The test group of a holdout or listed split is left out.
-    Under `torchrun`, every process makes the same call and they share each batch.
+    The test subjects of a holdout or listed `split` are left out. Under `torchrun`, every process
+    makes the same call and they share each batch.
+
+    Parameters
+    ----------
+    *data
+        Each is a dataset, as for `evaluate`.
+    model : str, Encoder or a subclass of Encoder
+        A recipe, such as "fame-tiny", "fame-50m" or "brainpro", or your own encoder.
+    objective : str or a subclass of Objective, optional
+        Your own pretraining loss. Default: the recipe's.
+    out : str or Path
+        The folder for the checkpoint and its report. The same call again resumes there.
+    save_every : int, optional
+        Also keep the weights of every so many steps.
+    steps, epochs, batch_size, seed, device, precision, config, overwrite, **task_keys
+        As for `evaluate`.
+
+    Returns
+    -------
+    Path
+        The checkpoint's folder, which the other functions take as `model`.
+
+    Examples
+    --------
+    >>> checkpoint = evenband.pretrain("archive", model="fame-tiny", out="pretrained")
+    >>> evenband.evaluate("task.toml", checkpoint)
     """
     if save_every is not None and save_every < 1:
         raise EvenbandError(f"--save-every is {save_every}. Give a number of steps, 1 or more.")
@@ -50,16 +75,14 @@ def pretrain(
         seed, device, precision, config, "probe", window=task_keys.pop("window", None), **flags
     ).shared()
     recipe = job.recipe(model)
-    datas = data[0] if len(data) == 1 and isinstance(data[0], list | tuple) else data
+    datas = listed_data(data[0]) if len(data) == 1 else data
     if recipe.objective_class.uses_labels:  # a recording may serve several tasks
         corpora = [open_corpus(each, **task_keys) for each in datas]
     else:
         corpora = open_corpora(datas, **task_keys)
     run, request = plan_pretraining(recipe, corpora, job), pretraining_request(recipe, corpora, job)
-    files, reads = (
-        (*CHECKPOINT_FILES, OVERVIEW, REPORT),
-        [p for each in corpora for p in each.paths],
-    )
+    files = (*CHECKPOINT_FILES, OVERVIEW, REPORT)
+    reads = [path for corpus in corpora for path in corpus.paths]
     lead = job.runtime.processes.lead
     with (
         explaining_full_disk(Path(out)),

@@ -7,7 +7,7 @@ from typing import Any
 
 from evenband.api.data import simulate
 from evenband.data.corpus import Corpus
-from evenband.data.opening import open_corpus
+from evenband.data.opening import DataLike, open_corpus
 from evenband.decoding.stored import DESCRIPTION, WITHIN_A_RUN
 from evenband.errors import EvenbandError
 from evenband.experiment.auditing import AUDIT, Auditing
@@ -16,15 +16,8 @@ from evenband.experiment.final_decoder import write_decoder
 from evenband.experiment.job import Config, ConfigLike, Job, PathLike, training_flags
 from evenband.experiment.models import AUTO, Model, OnEncoder, anonymised, identities, inputs
 from evenband.experiment.overview import OVERVIEW, write_overview
-from evenband.experiment.pretraining import (
-    CHECKPOINT_FILES,
-    plan_pretraining,
-    write_checkpoint,
-)
-from evenband.experiment.resolving import (
-    resolve_model,
-    resolve_models,
-)
+from evenband.experiment.pretraining import CHECKPOINT_FILES, plan_pretraining, write_checkpoint
+from evenband.experiment.resolving import resolve_model, resolve_models
 from evenband.experiment.sources import Stored, ToPretrain
 from evenband.experiment.study import Study
 from evenband.models.checkpoint import WEIGHTS
@@ -48,7 +41,7 @@ _DEMO = {
 
 
 def run(
-    data: Any,
+    data: DataLike,
     /,
     *,
     out: PathLike,
@@ -64,13 +57,38 @@ def run(
     precision: str = "auto",
     config: ConfigLike = None,
     overwrite: bool = False,
-    **task_keys: Any,
+    **task_keys: object,
 ) -> dict[str, Any]:
-    """Prepare, pretrain, evaluate (if there are labels), audit and report, all into `out`.
+    """Go from recordings to a report: pretrain, evaluate, fit a decoder and audit.
 
-    The recipe `model` is pretrained once on everything, for the checkpoint, and once more inside
-    each fold, for a score that its test subjects had no part in. `auto` is scored beside it,
-    and stored in `out/decoder`. The encoders in `compare` are scored and audited beside it.
+    The recipe is pretrained on all the data, for the checkpoint. For its score, it is pretrained
+    without the test subjects. "auto" is scored beside it, and stored in `out/decoder`. Data
+    without labels is only pretrained on and audited.
+
+    Parameters
+    ----------
+    data
+        As for `evaluate`.
+    out : str or Path
+        The folder for all the results. The same call again resumes there.
+    model : str
+        The recipe to pretrain, such as "fame-tiny" or "fame-50m".
+    compare : str or list of str
+        Other encoders to score and audit beside it, such as "mae-tiny".
+    calibrate, controls, steps, epochs, batch_size, seed, device, precision, config, overwrite
+        As for `evaluate`.
+    **task_keys
+        As for `evaluate`.
+
+    Returns
+    -------
+    dict
+        The paths "report" and "checkpoint", and under "audit" what `audit` returns. With labels,
+        it also has the path "decoder" and all that `evaluate` returns.
+
+    Examples
+    --------
+    >>> evenband.run("task.toml", out="study")["report"]
     """
     training = training_flags(steps, epochs, batch_size)
     job = Job.make(
@@ -159,7 +177,24 @@ def demo(
     precision: str = "auto",
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Simulate a small cohort as EDF files under `out`, and `run` a small FAME and MAE on it."""
+    """Simulate a small cohort, and `run` a small FAME and a masked autoencoder on it.
+
+    Parameters
+    ----------
+    out : str or Path
+        The folder for the simulated EDF files and the results.
+    seed, device, precision, overwrite
+        As for `evaluate`.
+
+    Returns
+    -------
+    dict
+        As for `run`.
+
+    Examples
+    --------
+    >>> evenband.demo("demo")["report"]
+    """
     say("Simulating a cohort. These are not recordings of real people.")
     task = simulate(
         Path(out) / "simulated", _DEMO_PEOPLE, minutes=1.2, seed=seed, overwrite=overwrite

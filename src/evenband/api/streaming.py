@@ -15,6 +15,7 @@ from evenband.errors import EvenbandError
 from evenband.experiment.job import PathLike
 from evenband.experiment.resolving import load_decoder
 from evenband.progress import say
+from evenband.settings import Table
 from evenband.storage.output_file import OutputFile
 from evenband.streaming import lsl
 from evenband.streaming.feed import Feed
@@ -37,7 +38,7 @@ def stream(
     out: PathLike | None = None,
     publish: str | None = None,
     overwrite: bool = False,
-    **task_keys: Any,
+    **task_keys: object,
 ) -> Iterator[dict[str, Any]]:
     """Yield a row for each window of a Lab Streaming Layer stream, as soon as it is complete.
 
@@ -46,9 +47,11 @@ def stream(
     model : str, Path or Decoder
         The decoder.
     name : str, optional
-        Of the stream. Default: the only one of type EEG.
+        The stream's name. Default: the only one of type EEG.
     replay : str or Path, optional
-        A recording to play in its place, at `speed` times its own pace; 0 for no waiting.
+        A recording to play in its place.
+    speed : float
+        The pace of the replay: 1 is real time, and 0 is as fast as possible.
     seconds : float, optional
         Stop after so long, and wait no longer than that for the stream to appear.
     threshold : float, optional
@@ -57,6 +60,8 @@ def stream(
         A `.jsonl` file for the rows.
     publish : str, optional
         The name of an LSL stream to send the rows to.
+    overwrite : bool
+        Replace `out` if it exists.
     **task_keys
         `stride` is 0.25 s by default. If it is 0, or `marker` names a stream of markers, there is
         a window at each marker in `classes`, which are by default the decoder's. The others are
@@ -109,7 +114,7 @@ def stream(
             yield row
 
 
-def _task(decoder: Decoder, keys: dict[str, Any], name: str | None, is_replay: bool) -> Task:
+def _task(decoder: Decoder, keys: Table, name: str | None, is_replay: bool) -> Task:
     if unknown := [f"`{key}`" for key in keys if key not in (*OWN_KEYS, *_READING_KEYS)]:
         known = listed([*OWN_KEYS, *_READING_KEYS], 20)
         raise EvenbandError(f"`stream` takes no {listed(unknown)}. Its task keys are {known}.")

@@ -9,14 +9,21 @@ from cyclopts import Parameter
 import evenband
 from evenband.cli import live, printing
 from evenband.cli.commands import app
-from evenband.cli.flags import Data, Overwrite, TaskKeys, keywords
+from evenband.cli.flags import (
+    LIVE,
+    Data,
+    Overwrite,
+    TaskKeys,
+    keywords,
+    main_option,
+)
 from evenband.text import counted
 
-DecoderFolder = Annotated[str, Parameter(help="A decoder's folder, or hf:OWNER/NAME.")]
+DecoderFolder = Annotated[str, main_option("A decoder's folder, or hf:OWNER/NAME.")]
 Text, Words = str | None, Annotated[list[str] | None, Parameter(consume_multiple=1)]
 
 
-@Parameter(name="*", group="Windows and channels")
+@Parameter(name="*", group=LIVE)
 @dataclass
 class LiveKeys:
     stride: Text = None
@@ -51,7 +58,7 @@ def adapt(
     /,
     *,
     model: DecoderFolder,
-    out: Annotated[Path, Parameter(help="The folder for the new decoder.")],
+    out: Annotated[Path, main_option("The folder for the new decoder.")],
     no_labels: Annotated[bool, Parameter(help="Ignore any labels, and only align.")] = False,
     overwrite: Overwrite = False,
     device: Annotated[str, Parameter(help="auto, cpu, cuda, cuda:1 or mps.")] = "auto",
@@ -83,14 +90,14 @@ def adapt(
 def stream(
     *,
     model: DecoderFolder,
-    name: Annotated[Text, Parameter(help="The LSL stream. Default: the only one of EEG.")] = None,
-    replay: Annotated[Path | None, Parameter(help="A recording to play in its place.")] = None,
-    speed: Annotated[float, Parameter(help="Of the replay; 0 for no waiting.")] = 1.0,
+    name: Annotated[Text, main_option("The LSL stream. Default: the only one of EEG.")] = None,
+    replay: Annotated[Path | None, main_option("A recording to play in its place.")] = None,
+    speed: Annotated[float, Parameter(help="The replay's pace; 0 for no waiting.")] = 1.0,
     seconds: Annotated[float | None, Parameter(help="Stop after so long.")] = None,
     threshold: Annotated[
         float | None, Parameter(help='Below this probability, answer "no command".')
     ] = None,
-    out: Annotated[Path | None, Parameter(help="A .jsonl file. Default: standard output.")] = None,
+    out: Annotated[Path | None, main_option("A .jsonl file. Default: standard output.")] = None,
     publish: Annotated[Text, Parameter(help="Send the answers as this LSL stream.")] = None,
     overwrite: Overwrite = False,
     keys: LiveKeys | None = None,

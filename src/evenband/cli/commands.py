@@ -9,6 +9,8 @@ from cyclopts import App, Parameter
 import evenband
 from evenband.cli import printing
 from evenband.cli.flags import (
+    ARGUMENTS,
+    MORE,
     Calibrate,
     ConfigFile,
     Controls,
@@ -25,10 +27,12 @@ from evenband.cli.flags import (
     Overwrite,
     Probe,
     Recipe,
+    Seed,
     SettingsFlags,
     TaskKeys,
     keywords,
     layer_numbers,
+    main_option,
 )
 
 app = App(
@@ -37,6 +41,8 @@ app = App(
     version=evenband.__version__,
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
+    group_arguments=ARGUMENTS,
+    group_parameters=MORE,
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
@@ -46,7 +52,7 @@ app = App(
 def demo(
     *,
     out: Folder = Path("evenband-demo"),
-    seed: int = 0,
+    seed: Seed = 0,
     overwrite: Overwrite = False,
     device: Device | None = None,
 ) -> None:
@@ -91,7 +97,7 @@ def run(
 @app.command(sort_key=2)
 def inspect(
     *data: Datasets,
-    json: Annotated[bool, Parameter(help="Print everything, as JSON.")] = False,
+    json: Annotated[bool, main_option("Print everything, as JSON.")] = False,
     jobs: Jobs = None,
     task: TaskKeys | None = None,
 ) -> None:
@@ -108,7 +114,7 @@ def inspect(
 @app.command(sort_key=3)
 def prepare(
     *data: Datasets,
-    out: Annotated[Path, Parameter(help="The folder for the corpus.")],
+    out: Annotated[Path, main_option("The folder for the corpus.")],
     jobs: Jobs = None,
     overwrite: Overwrite = False,
     task: TaskKeys | None = None,
@@ -122,7 +128,7 @@ def prepare(
 @app.command(sort_key=4)
 def pretrain(
     *data: Datasets,
-    out: Annotated[Path, Parameter(help="The folder for the checkpoint.")],
+    out: Annotated[Path, main_option("The folder for the checkpoint.")],
     model: Recipe = "fame-tiny",
     objective: Annotated[str | None, Parameter(help="Your own, as FILE.py:NAME.")] = None,
     save_every: Annotated[int | None, Parameter(help="Keep the weights every N steps.")] = None,
@@ -207,7 +213,8 @@ def audit(
     model: Models,
     out: Folder,
     layers: Annotated[
-        str | None, Parameter(name=["--layers", "--layer"], help="As in 2, or 1,2,4, or all.")
+        str | None,
+        Parameter(name=["--layers", "--layer"], help="The layers to audit: 2, or 1,2,4, or all."),
     ] = None,
     checkpoints: Annotated[bool, Parameter(help="Audit every kept step of a run.")] = False,
     overwrite: Overwrite = False,
@@ -240,7 +247,7 @@ def benchmark(
         list[Path] | None,
         Parameter(help="Task files, in place of the suite's own.", consume_multiple=1),
     ] = None,
-    steps: Annotated[int | None, Parameter(help="Of pretraining. Default: the suite's.")] = None,
+    steps: Annotated[int | None, Parameter(help="Pretraining steps. Default: the suite's.")] = None,
     overwrite: Overwrite = False,
     setup: SettingsFlags | None = None,
     device: Device | None = None,
@@ -258,7 +265,7 @@ def fit(
     data: Data,
     /,
     *,
-    out: Annotated[Path, Parameter(help="The folder for the decoder.")],
+    out: Annotated[Path, main_option("The folder for the decoder.")],
     model: Model = "auto",
     mode: Mode = "probe",
     probe: Probe = None,
@@ -293,11 +300,11 @@ def predict(
     data: Data,
     /,
     *,
-    model: Annotated[str | None, Parameter(help="A decoder's folder, or hf:OWNER/NAME.")] = None,
-    out: Annotated[Path, Parameter(help="A .csv or .parquet file.")],
+    model: Annotated[str | None, main_option("A decoder's folder, or hf:OWNER/NAME.")] = None,
+    out: Annotated[Path, main_option("A .csv or .parquet file.")],
     mode: Annotated[
         Literal["zero-shot"] | None,
-        Parameter(help="Go by the words of each class, with no decoder."),
+        Parameter(help="Choose among the classes' descriptions, with no decoder."),
     ] = None,
     slide: Annotated[
         bool, Parameter(help="A window every --stride seconds, whatever events there are.")
@@ -322,7 +329,7 @@ def embed(
     /,
     *,
     model: Model = "evenband-base",
-    out: Annotated[Path, Parameter(help="A .parquet or .npz file.")],
+    out: Annotated[Path, main_option("A .parquet or .npz file.")],
     pooling: Annotated[
         Literal["mean", "time", "flatten"],
         Parameter(help="Average all tokens, average each channel's, or keep them all."),
@@ -343,12 +350,14 @@ def embed(
 @app.command(sort_key=11)
 def export(
     *,
-    model: Annotated[str, Parameter(help="An encoder, or a decoder's folder.")],
-    out: Annotated[Path, Parameter(help="An .onnx file.")],
+    model: Annotated[str, main_option("An encoder, or a decoder's folder.")],
+    out: Annotated[Path, main_option("An .onnx file.")],
     channels: Annotated[
         str | None, Parameter(help="The input's channels, as in C3,C4. Default: the model's.")
     ] = None,
-    window: Annotated[float | None, Parameter(help="Seconds. Default: the model's.")] = None,
+    window: Annotated[
+        float | None, Parameter(help="The input's seconds. Default: the model's.")
+    ] = None,
     layer: Layer = None,
     config: ConfigFile = None,
     overwrite: Overwrite = False,
@@ -369,12 +378,12 @@ def export(
 @app.command(sort_key=12)
 def simulate(
     *,
-    out: Annotated[Path, Parameter(help="The folder for the EDF files and their task file.")],
-    subjects: int = 12,
-    minutes: Annotated[float, Parameter(help="For each subject.")] = 2.0,
-    channels: int = 12,
-    sfreq: Annotated[float, Parameter(help="In Hz.")] = 250.0,
-    seed: int = 0,
+    out: Annotated[Path, main_option("The folder for the EDF files and their task file.")],
+    subjects: Annotated[int, Parameter(help="The number of people.")] = 12,
+    minutes: Annotated[float, Parameter(help="Minutes of signal for each person.")] = 2.0,
+    channels: Annotated[int, Parameter(help="The size of the cap.")] = 12,
+    sfreq: Annotated[float, Parameter(help="The sampling rate, in Hz.")] = 250.0,
+    seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a simulated cohort as EDF files."""

@@ -1,26 +1,58 @@
 """Flags that several commands share. One that is not given is left to the function's default."""
 
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from evenband.data.task import Task
 from evenband.errors import EvenbandError
 
-Data = Annotated[Path, Parameter(help="A recording, a folder, a task file or a prepared corpus.")]
+# The parts of a command's help, in this order.
+ARGUMENTS = Group.create_ordered("Arguments")
+MAIN = Group.create_ordered("Main options")
+MORE = Group.create_ordered("More options")
+LIVE = Group.create_ordered("Windows and channels")
+_TASK_GROUPS = {
+    Group.create_ordered(f"Task keys: {title}"): keys.split()
+    for title, keys in {
+        "finding and reading files": "pattern unit sfreq channels variable stream",
+        "labels": "label table classes events marker background target positive covariates",
+        "windows": "window stride offset reject",
+        "preprocessing": "band line_freq reference restore_reference baseline ocular lookahead "
+        "pick rename montage",
+        "cross-validation": "split folds",
+        "what a model is told": "descriptions instruction process",
+    }.items()
+}
+_LENGTH = Group.create_ordered("Pretraining")
+_SETUP = Group.create_ordered("Settings and device")
+
+
+def main_option(about: str) -> Parameter:
+    """One of the few that most people need."""
+    return Parameter(help=about, group=MAIN)
+
+
+Data = Annotated[
+    Path,
+    Parameter(
+        help="A recording, a folder, a task file or a prepared corpus. Task keys that are given "
+        "as flags override the task file."
+    ),
+]
 Datasets = Annotated[Path, Parameter(help="Recordings, folders, task files or prepared corpora.")]
-Folder = Annotated[Path, Parameter(help="The folder for the results.")]
+Folder = Annotated[Path, main_option("The folder for the results.")]
 Overwrite = Annotated[bool, Parameter(help="Replace other results that evenband wrote there.")]
 Jobs = Annotated[int | None, Parameter(help="Recordings read at once. Default: one a core.")]
 Mode = Annotated[
     Literal["probe", "lora", "finetune", "zero-shot"],
     Parameter(
         help="Keep the encoder frozen, train low-rank updates to it, train all of it, or fit "
-        "nothing and go by the words of each class."
+        "nothing and use the classes' descriptions."
     ),
 ]
 Probe = Annotated[
@@ -32,20 +64,24 @@ Calibrate = Annotated[
 ]
 Controls = Annotated[
     str | None,
-    Parameter(help="As in spectrum,riemann; or none. Default: those that suit the task."),
+    Parameter(
+        help="The baselines to score, as in spectrum,riemann; or none. Default: those that "
+        "suit the task."
+    ),
 ]
+Seed = Annotated[int, Parameter(help="The seed of all that is random.")]
 Layer = Annotated[int | None, Parameter(help="Read the encoder after this layer.")]
 ConfigFile = Annotated[Path | None, Parameter(help="A TOML file of model and training settings.")]
 MODEL_HELP = (
     "evenband-base, a checkpoint folder, a recipe (fame-tiny), a baseline (such as riemann), "
     "auto, random:RECIPE, braindecode:CLASS[:WEIGHTS], hf:OWNER/NAME or your own, as FILE.py:NAME."
 )
-Model = Annotated[str, Parameter(help=MODEL_HELP)]
-Models = Annotated[list[str], Parameter(help=f"{MODEL_HELP} Repeat it to compare several.")]
-Recipe = Annotated[str, Parameter(help="The recipe, such as evenband-tiny, fame-50m or brainpro.")]
+Model = Annotated[str, main_option(MODEL_HELP)]
+Models = Annotated[list[str], main_option(f"{MODEL_HELP} Repeat it to compare several.")]
+Recipe = Annotated[str, main_option("The recipe, such as evenband-tiny, fame-50m or brainpro.")]
 
 
-@Parameter(name="*", group="Device")
+@Parameter(name="*", group=_SETUP)
 @dataclass
 class Device:
     device: Annotated[str, Parameter(help="auto, cpu, cuda, cuda:1 or mps.")] = "auto"
@@ -55,14 +91,14 @@ class Device:
     ] = "auto"
 
 
-@Parameter(name="*", group="Settings")
+@Parameter(name="*", group=_SETUP)
 @dataclass
 class SettingsFlags:
-    seed: Annotated[int, Parameter(help="Decides weights, order, masks and dropout.")] = 0
+    seed: Seed = 0
     config: ConfigFile = None
 
 
-@Parameter(name="*", group="Pretraining")
+@Parameter(name="*", group=_LENGTH)
 @dataclass
 class Length:
     steps: Annotated[int | None, Parameter(help="Optimiser steps. Default: the recipe's.")] = None
@@ -72,7 +108,7 @@ class Length:
     batch_size: Annotated[int | None, Parameter(help="Windows in a step.")] = None
 
 
-def _inline_table(text: str) -> dict[str, Any]:
+def _inline_table(text: str) -> dict[str, object]:
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError as error:
@@ -89,20 +125,20 @@ def layer_numbers(text: str | None) -> Any:
     return text if text is None or text == "all" else _items([text])
 
 
-def _pairs(words: list[str]) -> dict[str, Any]:
+def _pairs(words: list[str]) -> Mapping[str, object]:
     if words[0].startswith("{"):
         return _inline_table(" ".join(words))
     pairs = (item.partition("=") for item in _items(words))
     return {old.strip(): (new or old).strip() for old, _, new in pairs}
 
 
-def _split(words: list[str]) -> Any:
+def _split(words: list[str]) -> object:
     text = " ".join(words)
     return _inline_table(text) if text.startswith("{") else text
 
 
 # The keys that take several words, how to read them, and an example. `Task` checks every value.
-_SEVERAL_WORDS: dict[str, tuple[Callable[[list[str]], Any], str]] = {
+_SEVERAL_WORDS: dict[str, tuple[Callable[[list[str]], object], str]] = {
     "channels": (_items, "Fp1,Fp2"),
     "pick": (_items, "C3,C4"),
     "reference": (_items, "M1,M2"),
@@ -116,21 +152,22 @@ _SEVERAL_WORDS: dict[str, tuple[Callable[[list[str]], Any], str]] = {
 }
 
 
-def _task_flag(key: str) -> tuple[str, Any, Any]:
+def _task_flag(key: str, group: Group) -> tuple[str, Any, Any]:
     about = Task.model_fields[key].description
     if key not in _SEVERAL_WORDS:
-        return key, Annotated[str | None, Parameter(help=about)], field(default=None)
-    words = Parameter(help=f"{about} As in {_SEVERAL_WORDS[key][1]}", consume_multiple=1)
+        return key, Annotated[str | None, Parameter(help=about, group=group)], field(default=None)
+    about = f"{about} Example: --{key} {_SEVERAL_WORDS[key][1]}"
+    words = Parameter(help=about, group=group, consume_multiple=1)
     return key, Annotated[list[str] | None, words], field(default=None)
 
 
 if TYPE_CHECKING:
     TaskKeys = Any
 else:
-    TaskKeys = Parameter(name="*", group="Task keys (these override the task file)")(
+    TaskKeys = Parameter(name="*")(
         make_dataclass(
             "TaskKeys",
-            [_task_flag(key) for key in Task.model_fields if key != "data"],
+            [_task_flag(key, group) for group, keys in _TASK_GROUPS.items() for key in keys],
             namespace={"__module__": __name__},
         )
     )

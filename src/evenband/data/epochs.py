@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.ndimage import binary_dilation
 from scipy.signal import welch
 
@@ -19,6 +20,10 @@ from evenband.recordings.readers.through_mne import from_mne
 from evenband.recordings.recording import SFREQ
 from evenband.recordings.transform import MAINS
 
+if TYPE_CHECKING:
+    from mne import BaseEpochs
+
+type EpochsLike = ArrayLike | BaseEpochs | Sequence[BaseEpochs]
 Preprocess = bool | Literal["auto"]
 
 _WINDOWS_TO_JUDGE = 64

@@ -4,7 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from evenband.data.corpus import Corpus, differing_keys, join
 from evenband.data.in_memory import prepare_in_memory
@@ -18,11 +20,26 @@ from evenband.data.task import Task, anchored, read_task_keys
 from evenband.errors import EvenbandError, validated
 from evenband.progress import say
 from evenband.recordings.options import SHAPING_KEYS
+from evenband.settings import Table
 from evenband.storage import cache_folder, digest
 from evenband.text import listed
 
+if TYPE_CHECKING:
+    from mne import BaseEpochs
+    from mne.io import BaseRaw
 
-def open_corpus(data: Any, /, **task_keys: Any) -> Corpus:
+type InMemory = BaseRaw | BaseEpochs | np.ndarray
+type DataLike = (
+    str | os.PathLike[str] | Corpus | InMemory | Mapping[str, InMemory] | Sequence[DataLike]
+)
+"""A path, a corpus, or signals in memory. A dictionary's keys stand for file names."""
+
+
+def listed_data(data: DataLike) -> Sequence[DataLike]:
+    return data if isinstance(data, list | tuple) else [data]
+
+
+def open_corpus(data: DataLike, /, **task_keys: object) -> Corpus:
     """One dataset, prepared into the cache if need be.
 
     `data` is a recording, a folder, a task file, a prepared corpus, a `Corpus`, an MNE object or
@@ -30,12 +47,12 @@ def open_corpus(data: Any, /, **task_keys: Any) -> Corpus:
     """
     if isinstance(data, Corpus) and not task_keys:
         return data
-    corpus = join(_datasets(data if isinstance(data, list | tuple) else [data], task_keys))
+    corpus = join(_datasets(listed_data(data), task_keys))
     announce(corpus)
     return corpus
 
 
-def open_corpora(datas: Sequence[Any], /, **task_keys: Any) -> list[Corpus]:
+def open_corpora(datas: Sequence[DataLike], /, **task_keys: object) -> list[Corpus]:
     """A corpus for each dataset in `datas`. A recording that is in several counts in one."""
     corpora = as_corpora(_datasets(datas, task_keys))
     for corpus in corpora:
@@ -77,7 +94,7 @@ def announce(corpus: Corpus) -> None:
         say(f"{corpus.name}: {line}")
 
 
-def resolve(datas: Sequence[Any], task_keys: Mapping[str, Any]) -> list[Listing | Dataset]:
+def resolve(datas: Sequence[DataLike], task_keys: Table) -> list[Listing | Dataset]:
     """A `Listing` for each DATA that is yet to be read from disk, and datasets for the rest."""
     if not len(datas):
         raise EvenbandError("No data was given. Name a recording, a folder or a task file.")
@@ -104,7 +121,7 @@ def resolve(datas: Sequence[Any], task_keys: Mapping[str, Any]) -> list[Listing 
     return resolved
 
 
-def _resolve_path(keys: dict[str, Any], name: str | None) -> Sequence[Listing | Dataset]:
+def _resolve_path(keys: Table, name: str | None) -> Sequence[Listing | Dataset]:
     path = Path(keys["data"])
     if is_corpus(path):
         return [_with_keys(dataset, keys) for dataset in read_corpus(path)]
@@ -115,7 +132,7 @@ def _resolve_path(keys: dict[str, Any], name: str | None) -> Sequence[Listing | 
     return [find_listing(validated(Task, keys, "The task"), name)]
 
 
-def _with_keys(dataset: Dataset, keys: Mapping[str, Any]) -> Dataset:
+def _with_keys(dataset: Dataset, keys: Table) -> Dataset:
     """A prepared dataset under other labels, windows or splits."""
     keys = {key: value for key, value in keys.items() if key != "data"}
     task = dataset.task.updated(keys)
@@ -136,7 +153,7 @@ def _with_keys(dataset: Dataset, keys: Mapping[str, Any]) -> Dataset:
     return dataset
 
 
-def _datasets(datas: Sequence[Any], task_keys: Mapping[str, Any]) -> list[Dataset]:
+def _datasets(datas: Sequence[DataLike], task_keys: Table) -> list[Dataset]:
     found = resolve(datas, task_keys)
     return [cached(item) if isinstance(item, Listing) else item for item in found]
 

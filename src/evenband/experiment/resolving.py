@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evenband.decoding.decoder import Decoder
 from evenband.decoding.learners.own import OwnEstimator, OwnNetwork, is_builder
@@ -36,6 +36,13 @@ from evenband.models.wrapped import Wrapped, detached
 from evenband.progress import say
 from evenband.storage import checksum
 from evenband.training.recipes import RECIPES
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+type ModelLike = str | os.PathLike[str] | Callable[..., object] | BaseEstimator
+"""A name, a folder, a torch module, a function or a scikit-learn estimator."""
+type ModelsLike = ModelLike | Sequence[ModelLike] | Mapping[str, ModelLike]
 
 
 def known_names() -> list[str]:
@@ -83,7 +90,7 @@ def resolve_auto(job: Job, resolve: Callable[[str, Job], Model] = resolve_model)
     return Auto(AUTO, "stack", members)
 
 
-def find_decoder(model: Any) -> Decoder | None:
+def find_decoder(model: object) -> Decoder | None:
     """The decoder that `model` is or names; None if it is anything else."""
     if isinstance(model, Decoder):
         return detached(model)
@@ -93,7 +100,7 @@ def find_decoder(model: Any) -> Decoder | None:
     return read_decoder(folder) if (folder / DESCRIPTION).is_file() else None
 
 
-def load_decoder(model: Any) -> Decoder:
+def load_decoder(model: str | os.PathLike[str] | Decoder) -> Decoder:
     is_path = isinstance(model, str | os.PathLike)
     places = [folder := _folder(model), folder / WITHIN_A_RUN] if is_path else [model]
     for decoder in filter(None, map(find_decoder, places)):
@@ -165,7 +172,7 @@ def _checkpoints_in(estimator: Any, job: Job) -> list[EncoderSource]:
     """What the evenband estimators within it were given, for the check of overlap."""
     sources: list[EncoderSource] = []
     for part in (estimator, *estimator.get_params().values()):
-        if type(part).__module__ == "evenband.estimators":
+        if type(part).__module__.startswith("evenband.estimators."):
             decoder = find_decoder(part.model)
             given = list(decoder.embedder.encoders) if decoder else [part.model]
             sources += [source for each in given for source in resolve_model(each, job).sources]

@@ -30,16 +30,49 @@ class Contract(Settings):
 
 
 class TokenLayout(NamedTuple):
-    """Tokens form a grid, row by row: a row for each channel or one for all, a column a patch."""
+    """What each of an encoder's tokens covers. They form a grid of channels by patches of time.
+
+    Parameters
+    ----------
+    per_channel : bool
+        Whether the grid has a row for each channel. Otherwise it has one row for all.
+    patch : int, optional
+        The samples at 200 Hz under one token. Default: the whole window.
+
+    Examples
+    --------
+    >>> layout = evenband.TokenLayout(per_channel=True, patch=200)  # one second of one channel
+    """
 
     per_channel: bool
-    patch: int | None = None  # samples at 200 Hz under a token; None for the whole window
+    patch: int | None = None
 
 
 class Encoder(Configured, ABC):
     """Maps `(batch, n_channels, n_times)` microvolts at 200 Hz to `(batch, n_tokens, width)`.
 
-    `type(encoder)(encoder.settings)` builds a module that takes this one's `state_dict`.
+    To pretrain your own network, subclass it, write `encode`, and set `layout`. For a network
+    that is already trained, use `Wrapped`.
+
+    Parameters
+    ----------
+    settings : Settings
+        An instance of the class's `settings_type`. It must be enough to build the network again,
+        since a checkpoint holds only these settings and the weights.
+
+    Examples
+    --------
+    >>> class Filters(evenband.Encoder):
+    ...     layout = evenband.TokenLayout(per_channel=True)
+    ...
+    ...     def __init__(self, settings):
+    ...         super().__init__(settings)
+    ...         self.filters = torch.nn.Conv1d(1, 4, 20, 10)
+    ...
+    ...     def encode(self, signal, montage):
+    ...         power = self.filters(signal.flatten(0, 1)[:, None]).square().mean(-1).log()
+    ...         return power.unflatten(0, signal.shape[:2])[:, :, None]
+    >>> evenband.pretrain("recordings", model=Filters, out="filters")
     """
 
     layout: TokenLayout = TokenLayout(per_channel=False)

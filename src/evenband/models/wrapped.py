@@ -13,7 +13,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from evenband.data.opening import open_corpora
+from evenband.data.opening import DataLike, open_corpora
 from evenband.data.provenance import provenance
 from evenband.data.windows import Montage, Windows
 from evenband.errors import EvenbandError, validated
@@ -64,14 +64,37 @@ class WrappedSettings(Settings):
 
 
 class Wrapped(Encoder):
-    """A module or function from `(batch, n_channels, n_times)` to `(batch, ..., width)`.
+    """Your own module or function as a frozen encoder, with the input that it expects.
 
-    It is handed float32 at `sfreq` Hz, in units of `scale` microvolts, and runs without autocast.
-    `band` is the pass band of its training data. `channels` fixes their names and order.
-    `per_channel` and `patch` (seconds) say what each token covers; the output is then read in the
-    order channel, patch, feature. A function gets a tensor or, if that fails, a NumPy array,
-    unless `takes` says which. `trained_on` lists the DATA that it was trained on, and is empty if
-    none of that has your test people. Until it is given, the overlap is unknown.
+    Parameters
+    ----------
+    model : Module or callable
+        Maps float32 `(batch, n_channels, n_times)` to `(batch, ..., width)`. It runs without
+        autocast.
+    sfreq : float
+        The sampling rate that it expects, in Hz.
+    scale : float
+        The microvolts in one unit of its input: 1e6 for volts.
+    band : tuple of float, optional
+        The pass band of its training data, in Hz.
+    channels : list of str, optional
+        The channels that it expects, in order. Missing ones are interpolated.
+    per_channel : bool
+        Whether it gives tokens for each channel.
+    patch : float, optional
+        The seconds under one token. The output is read in the order channel, patch, feature.
+    name : str, optional
+        Its name in the results.
+    takes : {"torch", "numpy"}, optional
+        What a function takes. Default: a tensor or, if that fails, an array.
+    trained_on : str, Path or list, optional
+        The data that it was trained on. Give an empty list if none of that has your test people.
+        Until it is given, the scores are marked as possibly inflated.
+
+    Examples
+    --------
+    >>> encoder = evenband.Wrapped(network, sfreq=256, scale=100, trained_on=[])
+    >>> evenband.audit("recordings", encoder, out="audit")
     """
 
     kind = "wrapped"
@@ -90,7 +113,7 @@ class Wrapped(Encoder):
         patch: float | None = None,
         name: str | None = None,
         takes: Takes | None = None,
-        trained_on: Sequence[Any] | str | os.PathLike[str] | None = None,
+        trained_on: Sequence[DataLike] | str | os.PathLike[str] | None = None,
     ) -> None:
         if not callable(model) or isinstance(model, type):
             raise EvenbandError(f"{model!r} is no model. Give a function, or a module's instance.")

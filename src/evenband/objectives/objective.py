@@ -15,7 +15,26 @@ Batch = Sequence[SubBatch[Tensor]]
 
 
 class Objective(Configured, ABC):
-    """A pretraining task. It owns its encoder, its heads and its statistics."""
+    """A pretraining task. It owns its encoder, its heads and its statistics.
+
+    For a loss of your own, subclass it and write `loss`. A batch is a list of groups of windows.
+    Each group has a `signal` and the `montage` that its windows share.
+
+    Parameters
+    ----------
+    encoder : Encoder
+        The network to train.
+    settings : Settings
+        An instance of the class's `settings_type`.
+
+    Examples
+    --------
+    >>> class Steady(evenband.Objective):
+    ...     def loss(self, batch, progress, whole=None):
+    ...         grids = [self.encoder.encode(group.signal, group.montage) for group in batch]
+    ...         return {"loss": sum(grid.diff(dim=2).square().mean() for grid in grids)}
+    >>> evenband.pretrain("recordings", objective=Steady, out="steady")
+    """
 
     encoder: Encoder
     n_epochs: float | None = None

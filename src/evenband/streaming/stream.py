@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -88,7 +88,7 @@ class Stream:
         threshold: float | None = None,
         name: str = "stream",
         unit: str | float = "uV",
-        **task_keys: Any,
+        **task_keys: object,
     ) -> None:
         self.decoder = decoder = load_decoder(decoder).eval()
         _check(decoder, threshold, task_keys)
