@@ -1,4 +1,6 @@
+import inspect
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -7,7 +9,9 @@ import pandas as pd
 import pytest
 from data.eeg_files import noise, write_edf
 
+import evenband
 from evenband.cli import main
+from evenband.data.task import Task
 
 QUICK_AUDIT = "[audit]\nwindows = 60\nsteps = 0\nsimilarity_windows = 8\n"
 
@@ -94,6 +98,32 @@ def test_other_commands_refuse_torchrun(monkeypatch, capsys):
     with pytest.raises(SystemExit, match="2"):
         run("demo")
     assert "`demo` runs in one process" in capsys.readouterr().err
+
+
+def test_help_lists_every_task_key_after_the_main_options(capsys):
+    run("evaluate", "--help")
+    first, _, rest = capsys.readouterr().out.partition("More options")
+    assert re.findall(r"(--[a-z]+) [A-Z]", first.partition("Main options")[2]) == [
+        "--model",
+        "--out",
+    ]
+    for key in Task.model_fields.keys() - {"data"}:
+        assert f"--{key.replace('_', '-')} " in rest
+
+
+@pytest.mark.parametrize("name", [name for name in evenband.__all__ if name != "__version__"])
+def test_public_names_describe_their_parameters(name):
+    public = getattr(evenband, name)
+    text = inspect.getdoc(public)
+    assert ">>> " in text
+    if inspect.isfunction(public):
+        described = text.partition("\nParameters\n")[2]
+        names = {
+            n
+            for line in re.findall(r"^[*a-z][^:\n]*", described, re.M)
+            for n in re.findall(r"\w+", line)
+        }
+        assert inspect.signature(public).parameters.keys() <= names
 
 
 def test_help_loads_no_heavy_library():

@@ -1,6 +1,6 @@
 """Lists and counts, as messages and reports word them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
@@ -18,3 +18,8 @@ def joined(names: Iterable[object], word: str = "and") -> str:
     """`a, b and c`, for prose."""
     texts = [str(name) for name in names]
     return f" {word} ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
+
+
+def tallied(counts: Mapping[str, int], most: int = 30) -> str:
+    """As in `rest (1,200), task (980)`."""
+    return listed((f"{name} ({count:,})" for name, count in counts.items()), most)

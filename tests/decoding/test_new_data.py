@@ -8,6 +8,7 @@ import pytest
 from scipy.signal import resample_poly
 
 import evenband
+from evenband.report import _Page
 
 SITES = ("Fp1", "Fp2", "F3", "F4", "C3", "C4", "Pz", "Cz")
 KEYS = {"pattern": "{subject}_{label}.edf"}
@@ -16,7 +17,7 @@ TIMES = np.arange(24 * 200) / 200
 
 @pytest.fixture(autouse=True)
 def without_pages(monkeypatch):
-    monkeypatch.setattr("evenband.report.report", lambda *_: "page")
+    monkeypatch.setattr("evenband.report._page", lambda *_: _Page("", "", []))
 
 
 def cohort(folder, people, hertz=10, size=8, change=lambda x: x, sfreq=200, labels="ab"):

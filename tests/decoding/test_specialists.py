@@ -11,6 +11,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 import evenband
 from evenband.cli import main
 from evenband.decoding.learners.trees import as_tensors
+from evenband.report import _Page
 
 KEYS = {"pattern": "{subject}.edf", "label": "events", "window": 2, "folds": 2, "controls": "none"}
 TIMES = np.arange(400) / 200
@@ -56,7 +57,7 @@ def study(folder, effect):
 
 @pytest.mark.parametrize("name", EFFECTS)
 def test_it_learns_its_effect_and_exports(tmp_path, name, monkeypatch):
-    monkeypatch.setattr("evenband.report.report", lambda *_: "page")
+    monkeypatch.setattr("evenband.report._page", lambda *_: _Page("", "", []))
     data, decoder = study(tmp_path / "data", EFFECTS[name]), tmp_path / "decoder"
     own, guess = evenband.fit(data, name, out=decoder, **KEYS)["results"]
     assert (own["model"], guess["model"]) == (name, "chance")

@@ -15,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 import evenband
 from evenband import EEGClassifier, EvenbandError
 from evenband.cli import main
+from evenband.report import _Page
 
 KEYS = {"pattern": "{subject}_{label}.edf", "folds": 2, "window": 1}
 MINE = """
@@ -50,7 +51,7 @@ class Level(evenband.Objective):
 
 @pytest.fixture(autouse=True)
 def without_pages(monkeypatch):
-    monkeypatch.setattr("evenband.report.report", lambda *_: "page")
+    monkeypatch.setattr("evenband.report._page", lambda *_: _Page("", "", []))
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ import evenband
 from evenband import EvenbandError
 from evenband.data.opening import open_corpus
 from evenband.experiment.study import Study
+from evenband.report import _Page
 from evenband.storage import write_text
 from evenband.storage.folder import OutputFolder
 
@@ -20,7 +21,7 @@ SMALL = {"encoder": {"width": 16, "layers": 2, "heads": 2}}
 
 @pytest.fixture(autouse=True)
 def without_pages(monkeypatch):
-    monkeypatch.setattr("evenband.report.report", lambda *_: "page")
+    monkeypatch.setattr("evenband.report._page", lambda *_: _Page("", "", []))
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from evenband.data.target import Target
 from evenband.decoding.predictions import prediction_table
 from evenband.evaluation.scoring import chance, score
 from evenband.evaluation.uncertainty import paired_difference
-from evenband.report import formats, report, verdict
-from evenband.report.page import Cell, Table, label, plot
+from evenband.report import _page, formats, verdict
+from evenband.report.page import Cell, Table, label, plot, render
 from evenband.report.pretraining import read_curves
 from evenband.results.scores import Results
 
@@ -98,6 +98,10 @@ def results(accuracies, classes=("a", "b"), n_subjects=8, per_subject=40, seeds=
         **{key: {} for key in ("task", "config", "versions", "models")},
         **{"seed": 0, "device": "cpu", "precision": "fp32"},
     }
+
+
+def report(folder, files):
+    return render(*_page(folder, files))
 
 
 def page_of(folder, **files):

@@ -6,13 +6,12 @@ from evenband.bias.sample import Sample, within
 from evenband.bias.settings import BANDS, TARGETS, AuditSettings
 from evenband.bias.similarity import similarity
 from evenband.dsp.bands import Band
+from evenband.dsp.resample import FLAT_SHARE
 from evenband.errors import EvenbandError
 from evenband.models.encoder import Encoder
 from evenband.results.audit import Findings, Similarity
 from evenband.results.record import Result
 from evenband.training.runtime import Runtime
-
-_USABLE_SHARE_OF_RATE = 0.45
 
 
 def audit_encoder(
@@ -44,7 +43,7 @@ def audit_encoder(
 def _bands_in_reach(encoder: Encoder, sample: Sample) -> list[Band]:
     contract = encoder.contract
     low, high = contract.band or sample.passband
-    reach = Band(low, min(high, _USABLE_SHARE_OF_RATE * contract.sfreq))
+    reach = Band(low, min(high, FLAT_SHARE * contract.sfreq))
     if bands := within(reach, within(sample.passband)):
         return bands
     raise EvenbandError(

@@ -100,11 +100,11 @@ def recoverability(
 
 def _centred(values: Tensor, channels: np.ndarray, train: np.ndarray) -> Tensor:
     """Less each channel's training mean: knowing the channel is not knowing its signal."""
-    codes = pd.factorize(channels)[0]
-    is_training = np.zeros(len(values), bool)
+    codes = torch.from_numpy(pd.factorize(channels)[0])
+    is_training = torch.zeros(len(values), dtype=torch.bool)
     is_training[train] = True
     centred = torch.empty_like(values)
-    for code in range(codes.max() + 1):
+    for code in range(int(codes.max()) + 1):
         own = codes == code
         known = own & is_training if (own & is_training).any() else is_training
         centred[own] = values[own] - values[known].double().mean(0).float()

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evenband.progress import SPEAKS
 from evenband.results.audit import Audit
 from evenband.results.curve import NOT_COMPARABLE, Curve, OverPeople
 from evenband.results.scores import OVERLAP_MEANINGS, Results, Row
 from evenband.settings import Table
-from evenband.text import counted, listed
+from evenband.text import counted, listed, tallied
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 REPORT = "report.html"
 _MARKS = {False: "", True: " *", "unknown": " ?"}
@@ -64,7 +67,7 @@ def inspection(found: Mapping[str, Any]) -> None:
         where = counted(item["n_recordings"], "recording")
         line(f"Dropped {item['channel']} in {where}: {item['reason']}")
     if summary["events"]:
-        line(f"Events: {_counts(summary['events'])}")
+        line(f"Events: {tallied(summary['events'])}")
     for note in summary["notes"]:
         if note["recordings"]:  # the others are among the remarks
             line(f"{listed(note['recordings'], 2)}: {note['note']}")
@@ -78,7 +81,7 @@ def inspection(found: Mapping[str, Any]) -> None:
             line(dataset["problem"])
         for what, counts in (dataset["windows"] or {}).items():
             if isinstance(counts, Mapping) and any(counts.values()):
-                line(f"{what.replace('_', ' ').capitalize()}: {_counts(counts)}")
+                line(f"{what.replace('_', ' ').capitalize()}: {tallied(counts)}")
 
 
 def scores(content: Table) -> None:
@@ -180,20 +183,16 @@ def run(outcome: Mapping[str, Any]) -> None:
     )
 
 
-def predictions(rows: Any) -> None:
+def predictions(rows: "pd.DataFrame") -> None:
     from evenband.data.target import holds_numbers  # pandas would slow `--help`
 
     answers = rows["prediction"]
     if holds_numbers(answers):
         counts = f"from {answers.min():.4g} to {answers.max():.4g}, median {answers.median():.4g}"
     else:
-        counts = _counts(answers.value_counts().to_dict())
+        counts = tallied(answers.value_counts().to_dict())
     if "recording" not in rows:
         line(f"{counted(len(rows), 'subject')}: {counts}")
         return
     recordings = counted(rows["recording"].nunique(), "recording")
     line(f"{counted(len(rows), 'window')} of {recordings}: {counts}")
-
-
-def _counts(counts: Mapping[str, int]) -> str:
-    return listed((f"{name} ({count:,})" for name, count in counts.items()), 30)

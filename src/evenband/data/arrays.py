@@ -1,12 +1,11 @@
 """Windows as one array in memory, for use with other libraries."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from evenband.data.windows import Windows
+from evenband.data.windows import Tally, Windows
 from evenband.errors import EvenbandError
 from evenband.progress import say
 from evenband.text import counted, listed
@@ -28,7 +27,7 @@ class WindowArrays:
     classes: list[str]
     present: np.ndarray
     """`(n_windows, n_channels)`: whether the window's recording has the channel."""
-    tally: dict[str, Any]
+    tally: Tally
     """Windows kept and rejected by class, and the events and recordings that gave none."""
 
     def __len__(self) -> int:

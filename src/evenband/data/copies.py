@@ -93,7 +93,7 @@ class Copies:
         self.contested[disputed] = True
         self.contested = np.isin(self.original, self.original[self.contested])
 
-    def columns(self, counted_elsewhere: Collection[str]) -> dict[str, Any]:
+    def columns(self, counted_elsewhere: Collection[str]) -> dict[str, object]:
         is_elsewhere = self.files["fingerprint"].isin(counted_elsewhere).to_numpy()
         return {
             "subject": pd.Series(self.subjects, dtype=object),

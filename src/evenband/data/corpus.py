@@ -142,7 +142,7 @@ class Corpus:
 
     def read(self, recording_row: int, start: int, n_times: int) -> np.ndarray:
         """`(n_channels, n_times)` float32 microvolts from a row of `recordings`."""
-        return self._read(self._file_rows[recording_row], start, n_times)
+        return self._read(int(self._file_rows[recording_row]), start, n_times)
 
     def read_file(self, file_row: int, start: int, n_times: int) -> np.ndarray:
         """The same from a row of `files`. Windows cover most of a file, so it is checked whole."""

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from evenband.data.event_windows import Cut, at_events, durations_of, throughout
 from evenband.data.filing import class_of
 from evenband.data.names import label_key, natural_key
 from evenband.data.task import Task
-from evenband.data.windows import Windows, window_table
+from evenband.data.windows import Tally, Windows, window_table
 from evenband.errors import EvenbandError
 from evenband.recordings.recording import SFREQ
 from evenband.text import listed
@@ -59,7 +58,7 @@ def labelled_windows(corpus: Corpus) -> Windows:
     windows = _assemble(corpus, cuts)
     rejected = windows.table["rejected"].to_numpy()
     kept = windows[~rejected]
-    tally: dict[str, Any] = {
+    tally: Tally = {
         "kept": _by_class(kept.table["label"], task),
         "rejected": _by_class(windows.table["label"][rejected], task),
         "events_without_window": dict(lost),
@@ -98,7 +97,7 @@ def all_windows(corpus: Corpus, slides: bool = False) -> Windows:
     windows = _assemble(corpus, cuts)
     labels, rejected = windows.table["label"], windows.table["rejected"]
     too_short = corpus.files["recording"][[not len(cut.starts) for cut in cuts.values()]]
-    tally = {
+    tally: Tally = {
         "kept": _by_class(labels[~rejected], task),
         "rejected": _by_class(labels[rejected], task),
         "events_without_window": dict(lost),
@@ -234,7 +233,7 @@ def _how_to_label(corpus: Corpus) -> str:
     )
 
 
-def _why_no_window(corpus: Corpus, tally: dict[str, Any]) -> str:
+def _why_no_window(corpus: Corpus, tally: Tally) -> str:
     if n_rejected := sum(tally["rejected"].values()):
         return f"all {n_rejected:,} windows are over the `reject` limit. Check `unit`, or raise it."
     files = Counter(entry["reason"] for entry in tally["recordings_left_out"])

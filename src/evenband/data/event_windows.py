@@ -161,7 +161,7 @@ def _bouts(spans: np.ndarray, names: np.ndarray, is_instant: np.ndarray) -> np.n
         start, stop = spans[at]
         bout, end = latest.get(names[at], (at, -np.inf))
         bout_of[at] = bout if start <= end + _ROUNDING_SECONDS else at
-        latest[names[at]] = bout_of[at], max(end, stop)
+        latest[names[at]] = int(bout_of[at]), max(end, stop)
     return bout_of
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -97,7 +97,7 @@ def match_signals(datasets: Sequence[Dataset]) -> list[SharedSignal]:
     ]
 
 
-def index_row(key: str, recording: Recording) -> dict[str, Any]:
+def index_row(key: str, recording: Recording) -> dict[str, object]:
     return {
         "key": key,
         "fingerprint": recording.fingerprint,
@@ -115,7 +115,7 @@ def index_row(key: str, recording: Recording) -> dict[str, Any]:
     }
 
 
-def index_frame(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
+def index_frame(rows: Iterable[dict[str, object]]) -> pd.DataFrame:
     return pa.Table.from_pylist(list(rows), SCHEMA).to_pandas()
 
 

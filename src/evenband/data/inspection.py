@@ -64,7 +64,7 @@ def inspection(corpora: Sequence[Corpus]) -> dict[str, Any]:
     }
 
 
-def _windows(corpus: Corpus) -> dict[str, Any]:
+def _windows(corpus: Corpus) -> dict[str, object]:
     """The tally of the labelled windows, or what stands in their way."""
     if not corpus.is_labelled or corpus.files.empty:
         return {"windows": None, "problem": None}
@@ -74,11 +74,11 @@ def _windows(corpus: Corpus) -> dict[str, Any]:
         return {"windows": None, "problem": str(error)}
 
 
-def _verdicts(corpus: Corpus) -> list[dict[str, Any]]:
+def _verdicts(corpus: Corpus) -> list[dict[str, object]]:
     blank = dict.fromkeys(
         ("subject", "session", "label", "reason", "sfreq", "duration", "bandwidth")
     )
-    verdicts: list[dict[str, Any]] = [
+    verdicts: list[dict[str, object]] = [
         {"path": file.recording, "status": "skipped"}
         | blank
         | {"subject": file.subject, "reason": file.reason}
@@ -111,4 +111,4 @@ def _verdicts(corpus: Corpus) -> list[dict[str, Any]]:
                 "events": json.loads(file.events),
             }
         )
-    return sorted(verdicts, key=lambda verdict: natural_key(verdict["path"]))
+    return sorted(verdicts, key=lambda verdict: natural_key(str(verdict["path"])))

@@ -6,7 +6,6 @@ import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -32,7 +31,7 @@ class Listing:
     name: str
     origin: str
     task: Task
-    recordings: dict[str, Any]  # path below the data folder -> Path, or an MNE object
+    recordings: dict[str, object]  # path below the data folder -> Path, or an MNE object
     left_out: list[str]  # recordings that the pattern does not match
     table: pd.DataFrame | None
 
@@ -70,7 +69,7 @@ def find_listing(task: Task, name: str | None = None, only: Sequence[Path] = ())
     )
 
 
-def select(name: str, origin: str, task: Task, recordings: dict[str, Any]) -> Listing:
+def select(name: str, origin: str, task: Task, recordings: dict[str, object]) -> Listing:
     """The listing of those `recordings` that the task's pattern matches."""
     # No pattern can tell what an archive or a closed folder holds, so those stay, to be reported.
     closed = {path for path, source in recordings.items() if _may_hide_recordings(source)}
@@ -82,7 +81,7 @@ def select(name: str, origin: str, task: Task, recordings: dict[str, Any]) -> Li
     return Listing(name, origin, task, kept, left_out, table)
 
 
-def _may_hide_recordings(source: Any) -> bool:
+def _may_hide_recordings(source: object) -> bool:
     if not isinstance(source, Path):
         return False
     is_file = os.path.isfile(source)  # noqa: PTH113, as pathlib raises where it may not look

@@ -69,7 +69,7 @@ def _jobs(listing: Listing) -> Iterator[_Pending]:
 
 def _run(
     pending: Sequence[_Pending], options: ReadOptions, store: Store, jobs: int | None, keep: bool
-) -> Iterator[tuple[str, dict[str, Any]]]:
+) -> Iterator[tuple[str, dict[str, object]]]:
     n_workers = min(jobs or _worthwhile_workers(pending), len(pending))
     if n_workers <= 1:
         yield from (_prepare_one(job, options, store, keep) for job in pending)
@@ -104,7 +104,7 @@ def _worthwhile_workers(pending: Sequence[_Pending]) -> int:
 
 def _prepare_one(
     job: _Pending, options: ReadOptions, store: Store, keep_signal: bool
-) -> tuple[str, dict[str, Any]]:
+) -> tuple[str, dict[str, object]]:
     from evenband.recordings.preprocess import preprocess
 
     destination = store.signal_path(job.key)

@@ -242,7 +242,7 @@ def _check_splittable(table: pd.DataFrame, task: Task) -> None:
         )
     if task.split == "within":
         _require_subjects(table)
-        if _mostly_one_class(table, "subject"):
+        if mostly_one_class(table, "subject"):
             raise EvenbandError(
                 "Most subjects have one label, as with a diagnosis, so a model of one person has "
                 'nothing to tell apart. Use split = "subject".'
@@ -276,7 +276,7 @@ def _refuse_sessions_as_subjects(table: pd.DataFrame) -> None:
 def _check_within_people(table: pd.DataFrame, pattern: str | None) -> None:
     """A split by recording has people on both sides, so knowing them must not give the class."""
     nameless = table[table["subject"].isna()]
-    if _mostly_one_class(nameless, "recording"):
+    if mostly_one_class(nameless, "recording"):
         pattern, paths = pattern or "**/*", sorted_names(nameless["recording"])
         example = with_subject(pattern, paths) or "{subject}_{label}.edf"
         raise EvenbandError(
@@ -287,7 +287,7 @@ def _check_within_people(table: pd.DataFrame, pattern: str | None) -> None:
         )
     if table["subject"].nunique() < 2:
         return
-    if _mostly_one_class(table, "subject"):
+    if mostly_one_class(table, "subject"):
         raise EvenbandError(
             'Most subjects have one class, so with split = "recording" a model could score by '
             'recognising people. Use split = "subject".'
@@ -299,7 +299,7 @@ def _check_within_people(table: pd.DataFrame, pattern: str | None) -> None:
         )
 
 
-def _mostly_one_class(table: pd.DataFrame, unit: Unit) -> bool:
+def mostly_one_class(table: pd.DataFrame, unit: Unit) -> bool:
     return bool((table.groupby(unit)["label"].nunique() == 1).mean() > 0.5)
 
 

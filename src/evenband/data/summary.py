@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import pandas as pd
 
@@ -16,6 +16,16 @@ if TYPE_CHECKING:
     from evenband.data.corpus import Corpus
 
 _MOST_LINES = 5
+
+
+class SameSignal(TypedDict):
+    """Files that are one recording."""
+
+    files: list[str]
+    counted: str | None  # the file that stands for all, unless another dataset has it
+    subjects: list[str]
+    identical: bool
+    contested: bool
 
 
 def summarise(corpus: "Corpus") -> dict[str, Any]:
@@ -89,7 +99,7 @@ def _recordings_by_frequency(frequencies: pd.Series) -> dict[str, int]:
     return {f"{frequency:g}": int(count) for frequency, count in counts.items()}
 
 
-def _dropped(files: pd.DataFrame) -> list[dict[str, Any]]:
+def _dropped(files: pd.DataFrame) -> list[dict[str, object]]:
     counts: Counter[tuple[str, str]] = Counter()
     for text, n_files in Counter(files["dropped"]).items():
         counts.update(dict.fromkeys(json.loads(text).items(), n_files))
@@ -99,7 +109,7 @@ def _dropped(files: pd.DataFrame) -> list[dict[str, Any]]:
     ]
 
 
-def _file_notes(files: pd.DataFrame) -> list[dict[str, Any]]:
+def _file_notes(files: pd.DataFrame) -> list[dict[str, object]]:
     paths = defaultdict(list)
     for path, text in zip(files["recording"].tolist(), files["notes"].tolist(), strict=True):
         for note in json.loads(text):
@@ -107,14 +117,16 @@ def _file_notes(files: pd.DataFrame) -> list[dict[str, Any]]:
     return [{"note": note, "recordings": recordings} for note, recordings in paths.items()]
 
 
-def _copies(corpus: "Corpus") -> list[dict[str, Any]]:
+def _copies(corpus: "Corpus") -> list[SameSignal]:
     files = corpus.files
     involved = files[files["original"].isin(files.loc[files["copy"], "original"].unique())]
     fingerprints = files["fingerprint"].to_numpy()
-    groups: dict[int, dict[str, Any]] = {}
+    groups: dict[int, SameSignal] = {}
     for file in involved.itertuples():
-        blank: dict[str, Any] = {"files": [], "counted": None, "subjects": [], "identical": True}
-        group = groups.setdefault(file.original, blank | {"contested": bool(file.contested)})
+        blank = SameSignal(
+            files=[], counted=None, subjects=[], identical=True, contested=bool(file.contested)
+        )
+        group = groups.setdefault(file.original, blank)
         group["files"].append(file.recording)
         group["subjects"] = sorted({*group["subjects"], *file.subjects})
         group["identical"] &= file.fingerprint == fingerprints[file.original]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import cache, partial
-from typing import Any, Self
+from typing import Self, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,19 @@ class Montage:
 
     ch_names: tuple[str, ...]
     positions: tuple[tuple[float, float, float] | None, ...]
+
+
+class Tally(TypedDict):
+    """What became of a corpus's windows, events and recordings."""
+
+    kept: dict[str, int]  # by class
+    rejected: dict[str, int]
+    events_without_window: dict[str, int]  # by reason
+    recordings_left_out: list[dict[str, str]]  # each `recording`, with its `reason`
+
+
+def _no_tally() -> Tally:
+    return Tally(kept={}, rejected={}, events_without_window={}, recordings_left_out=[])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,14 +52,14 @@ class Windows:
     """`reader(signal, start, n_times)` gives `(n_channels, n_times)`."""
     classes: list[str] = field(default_factory=list)
     """Empty for a number. A subset keeps the classes and the tally of the whole."""
-    tally: dict[str, Any] = field(default_factory=dict)
+    tally: Tally = field(default_factory=_no_tally)
     sfreq: float = SFREQ
     positive: str | None = None
 
     @classmethod
     def from_array(cls, X: np.ndarray, montage: Montage, **columns: object) -> Self:
         """Windows over preprocessed `(n, n_channels, n_times)` values; `columns` fill the table."""
-        defaults: dict[str, Any] = {
+        defaults: dict[str, object] = {
             "recording": "array",
             "subject": None,
             "session": None,
@@ -158,7 +171,7 @@ def channel_union(montages: Sequence[Montage]) -> list[str]:
     return list(dict.fromkeys(name for montage in largest_first for name in montage.ch_names))
 
 
-def window_table(columns: dict[str, Any], n_windows: int) -> pd.DataFrame:
+def window_table(columns: Mapping[str, object], n_windows: int) -> pd.DataFrame:
     """A frame in which an unknown subject, session or label is None, where pandas would put NaN."""
     table = {}
     for name, values in columns.items():

@@ -4,7 +4,6 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from evenband.data.flat import without_flat
 from evenband.data.index import MANIFEST, Dataset, is_corpus
 from evenband.data.listing import Listing
 from evenband.data.numbers import value_of
-from evenband.data.opening import announce, cached, resolve
+from evenband.data.opening import DataLike, announce, cached, listed_data, resolve
 from evenband.data.task import Task, anchored, read_task_keys
 from evenband.data.windows import Windows
 from evenband.decoding.decoder import Decoder
@@ -50,9 +49,9 @@ def keys_to_keep(corpus: Corpus) -> Task:
     return Task(**keys | {"classes": keys["classes"] or events or None})
 
 
-def open_like(spec: InputSpec, data: Any, task_keys: Table) -> Corpus:
+def open_like(spec: InputSpec, data: DataLike, task_keys: Table) -> Corpus:
     """`data`, preprocessed, windowed and labelled as `spec` says, where that applies."""
-    datas = list(data) if isinstance(data, list | tuple) else [data]
+    datas = listed_data(data)
     flags, in_file = anchored(task_keys, Path.cwd()), {}
     if len(datas) == 1 and (path := _path(datas[0])) and path.suffix.lower() == ".toml":
         in_file = read_task_keys(path)
@@ -189,7 +188,7 @@ def _imposed(fitted: Table, in_file: Table, flags: Table) -> Table:
     return imposed
 
 
-def _check_prepared(shard: Dataset, key: str, fitted: Any) -> None:
+def _check_prepared(shard: Dataset, key: str, fitted: object) -> None:
     prepared = shard.task.model_dump(mode="json")[key]
     if prepared != fitted:
         raise EvenbandError(
@@ -199,7 +198,7 @@ def _check_prepared(shard: Dataset, key: str, fitted: Any) -> None:
 
 
 def _prepared(
-    datas: Sequence[Any], keys: Table, only: Collection[str] | None = None
+    datas: Sequence[DataLike], keys: Table, only: Collection[str] | None = None
 ) -> Iterator[Dataset]:
     for item in resolve(datas, keys):
         if not isinstance(item, Listing):
@@ -212,7 +211,7 @@ def _prepared(
 
 
 def _retried(
-    shards: list[Dataset], datas: Sequence[Any], keys: Table, doubtful: list[str]
+    shards: list[Dataset], datas: Sequence[DataLike], keys: Table, doubtful: list[str]
 ) -> list[Dataset]:
     """Files that an inherited `marker` or `rename` does not fit are read again without it."""
     choices = [[key] for key in doubtful] + [doubtful] * (len(doubtful) > 1)
@@ -264,10 +263,10 @@ def _are_numbers(shard: Dataset, task: Task) -> bool:
     return bool(labels.dropna().map(value_of).notna().all())
 
 
-def _path(data: Any) -> Path | None:
+def _path(data: DataLike) -> Path | None:
     return Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
 
 
-def _is_prepared(data: Any) -> bool:
+def _is_prepared(data: DataLike) -> bool:
     path = _path(data)
     return isinstance(data, Corpus) or bool(path and (is_corpus(path) or path.name == MANIFEST))

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from evenband.data.sessions import clear_of, has_single_stretches, in_trial_order
-from evenband.data.splits import Fold, sorted_names
+from evenband.data.splits import Fold, mostly_one_class, sorted_names
 from evenband.data.windows import Windows
 from evenband.decoding.adapting.person import Lesson, Person
 from evenband.decoding.decoder import Decoder
@@ -132,7 +132,7 @@ def _check_task(windows: Windows, folds: Sequence[Fold]) -> None:
         raise EvenbandError(
             '--curve adapts to people whom the model has not seen. Use split = "subject".'
         )
-    if (windows.table.groupby("subject")["label"].nunique() == 1).mean() > 0.5:
+    if mostly_one_class(windows.table, "subject"):
         raise EvenbandError(
             "Most subjects have one label, as with a diagnosis, so their first trials would give "
             "the answer away. Leave --curve out."

@@ -76,7 +76,7 @@ class Explainer:
             )
         )
         spectrum *= self._in_band
-        by_band = np.zeros(power.shape)
+        by_band: np.ndarray = np.zeros(power.shape)
         for n, (low, high) in enumerate(BANDS):
             own = (low <= HERTZ) & (high > HERTZ)
             if (own & self._in_band).any():

@@ -81,7 +81,9 @@ def measured(windows: Windows, ch_names: list[str], is_timed: bool) -> Measures:
             frame = max(n_times // 4, _SHORTEST_FRAME)
             envelope = log_band_power(signal, BANDS, frame, n_times // 10)
         power = band_mean(density, BANDS, n_samples(1)).log()
-        return [part.numpy() for part in (density[..., HERTZ].log(), power, waveform, envelope)]
+        return [
+            part.numpy() for part in (density[..., HERTZ.tolist()].log(), power, waveform, envelope)
+        ]
 
     return Measures(*on_all_channels(windows, ch_names, measure))
 

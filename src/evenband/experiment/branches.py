@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,13 @@ BRANCHES_FILE = "branches.json"
 _WINDOWS_A_DATASET = 240
 _N_FOLDS = 3
 _FEWEST_WINDOWS = 4 * _N_FOLDS
+
+
+class _Dataset(TypedDict):
+    name: str
+    process: str
+    n_windows: int
+    montages: list[dict[str, object]]
 
 
 def write_branches(
@@ -71,7 +78,7 @@ def write_branches(
     write_json(folder / BRANCHES_FILE, content)
 
 
-def _dataset(number: int, tiles: Tiles) -> dict[str, Any]:
+def _dataset(number: int, tiles: Tiles) -> _Dataset:
     montages = []
     for montage in dict.fromkeys(tiles.montages):
         placement = asdict(place(montage))
@@ -85,7 +92,7 @@ def _dataset(number: int, tiles: Tiles) -> dict[str, Any]:
     }
 
 
-def _share(branch: str, datasets: Sequence[dict[str, Any]], is_random: bool) -> float:
+def _share(branch: str, datasets: Sequence[_Dataset], is_random: bool) -> float:
     """Of the pretraining windows, those that are routed to `branch`."""
     if branch == "shared":
         return 1.0
@@ -95,7 +102,7 @@ def _share(branch: str, datasets: Sequence[dict[str, Any]], is_random: bool) -> 
     return float(np.average([d["process"] == branch for d in datasets], weights=counts))
 
 
-def _filters(encoder: BrainProEncoder, name: BranchName) -> dict[str, Any]:
+def _filters(encoder: BrainProEncoder, name: BranchName) -> dict[str, object]:
     """The slots that a branch was trained on, and each of its banks as `(n_filters, n_rows)`."""
     slots = encoder.seen[BRANCHES.index(name)].nonzero()[:, 0].tolist()
     banks = encoder.get_submodule(f"branches.{name}.front.banks").named_parameters()
@@ -105,7 +112,7 @@ def _filters(encoder: BrainProEncoder, name: BranchName) -> dict[str, Any]:
 
 def _probes(
     encoder: BrainProEncoder, twin: Any, tiles: Sequence[Tiles], runtime: Runtime
-) -> list[dict[str, Any]]:
+) -> list[dict[str, object]]:
     samples = {
         number: _sample(each)
         for number, each in enumerate(tiles, 1)
@@ -153,7 +160,9 @@ def _mean_tokens(encoder: BrainProEncoder, windows: Windows, runtime: Runtime) -
     return inferred(encoder, pooled, windows, runtime, "Probing")
 
 
-def identity_probes(features: dict[str, np.ndarray], table: pd.DataFrame) -> list[dict[str, Any]]:
+def identity_probes(
+    features: dict[str, np.ndarray], table: pd.DataFrame
+) -> list[dict[str, object]]:
     """What linear probes make of each set of `features`, as in the paper's figure 15.
 
     `table` gives each window's `dataset`, `process` and `fold`, and the `unit` that folds part.

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from evenband.data.flat import without_flat
 from evenband.data.names import label_key
+from evenband.data.opening import DataLike
 from evenband.data.provenance import doubtful, overlap
 from evenband.data.splits import FEWEST_NUMBERS, Fold, fixed_fold, make_folds, sorted_names, unit_of
 from evenband.data.task import SplitLists
@@ -38,7 +38,7 @@ class ExternalStudy(Study):
     """
 
     def __init__(
-        self, applied: Applied, data: Any, task_keys: Table, job: Job, repeats: int
+        self, applied: Applied, data: DataLike, task_keys: Table, job: Job, repeats: int
     ) -> None:
         self.applied, self.decoder = applied, applied.decoder
         if job.mode != "probe":
@@ -134,10 +134,9 @@ class ExternalStudy(Study):
                 f"{listed(strange)}. Map its labels to those with `classes`, which also leaves "
                 "others out."
             )
-        tally = windows.tally | {
-            key: {own.get(name) or name: n for name, n in windows.tally[key].items()}
-            for key in ("kept", "rejected")
-        }
+        tally = windows.tally.copy()
+        for key in ("kept", "rejected"):
+            tally[key] = {own.get(name) or name: n for name, n in tally[key].items()}
         named = own.get(windows.positive) or self.decoder.spec.task.positive
         table = windows.table.assign(label=labels.map(own).astype(object))
         return replace(windows, table=table, classes=classes, tally=tally, positive=named)

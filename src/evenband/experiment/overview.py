@@ -1,7 +1,6 @@
 """`data.json`: what the report says of the data."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -36,7 +35,7 @@ def write_overview(
             summary |= {"name": f"dataset {number}", "not_in_table": [], "left_out_by_pattern": []}
         summary |= {"process": corpus.task.process, "spectrum": _spectrum(corpus)}
         if windows is not None:
-            summary["windows"] = windows.tally | {"seconds": corpus.task.window}
+            summary["windows"] = {**windows.tally, "seconds": corpus.task.window}
             summary["spectrum_by_class"] = _spectrum_by_class(windows)
         datasets.append(summary)
     output.write(OVERVIEW, write_json, {"datasets": datasets})
@@ -49,7 +48,7 @@ def notches_of(corpus: Corpus) -> list[float]:
     return sorted({hertz for mains in stated for hertz in corpus.task.filter(mains).notches})
 
 
-def _spectrum(corpus: Corpus) -> dict[str, Any] | None:
+def _spectrum(corpus: Corpus) -> dict[str, list[float]] | None:
     """Percentiles over windows of the channel mean, in dB re 1 µV²/Hz, at 0, 1, ... 100 Hz."""
     segments = usable_segments([corpus], [np.ones(len(corpus.recordings), bool)])
     length = min(

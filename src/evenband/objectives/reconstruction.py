@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import torch
 from pydantic import Field, field_validator, model_validator
@@ -127,7 +127,7 @@ class Reconstruction(Bandwise):
                 for group, predicted in zip(batch, predictions, strict=True)
             ]
 
-    def example(self, batch: Batch) -> dict[str, Any]:
+    def example(self, batch: Batch) -> dict[str, object]:
         masks = self.masks(batch)
         predicted = self.by_band(self.predict(batch, masks)[0][0])
         group, mask = batch[0], masks[0][0]

@@ -61,7 +61,7 @@ def cut_off(recorded: Recorded, band: Limits | None, rng: np.random.Generator) -
 def _few(montage: Montage, rng: np.random.Generator) -> np.ndarray:
     """One or two channels with their mirror images, and often one near the midline."""
     points = np.nan_to_num(coordinates(montage))
-    rows = rng.choice(len(points), min(len(points), rng.choice([1, 1, 2])), replace=False)
+    rows = rng.choice(len(points), min(len(points), int(rng.choice([1, 1, 2]))), replace=False)
     images = np.linalg.norm(points[rows, None] * (-1, 1, 1) - points, axis=-1).argmin(1)
     middle = np.linalg.norm(points[rows[0]] * (0, 1, 1) - points * (3, 1, 1), axis=-1).argmin()
     return np.unique([*rows, *images, *[middle] * int(rng.random() < 0.7)])

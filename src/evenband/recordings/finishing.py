@@ -25,7 +25,7 @@ def finish(
     `saturated` has such spans by channel. `online` is the reference, if it is stored as zeros.
     """
     rows = np.array(selection.rows)
-    channels = [selection.channels[index] for index in rows]
+    channels = [selection.channels[index] for index in selection.rows]
     levels, declared = quality.measure(prepared), quality.declared_scales(channels, options)
     flat = quality.flat_channels(levels.amplitudes, levels.peaks.max(axis=0))
     live = np.isin(rows, selection.kept) & ~flat
@@ -40,7 +40,9 @@ def finish(
     limit = options.reject or np.inf
     for column in np.flatnonzero(live & quality.off_scale(microvolts, live)):
         size = f"{microvolts[column]:,.3g} µV"
-        selection.drop([rows[column]], f"at {size} it is off the others' scale; check its unit")
+        selection.drop(
+            [int(rows[column])], f"at {size} it is off the others' scale; check its unit"
+        )
         live[column] = False
     _drop_loud(prepared, selection, rows, live, peaks, limit, gains)
     selection.settle_duplicates()

@@ -275,7 +275,7 @@ def preprocess_array(
         )
     selection.settle_duplicates()
     rows = np.array(selection.rows)
-    channels = [selection.channels[index] for index in rows]
+    channels = [selection.channels[index] for index in selection.rows]
     band_pass, step = options.filter(), max(1, _VALUES_AT_ONCE // X[0].size)
     parts = []
     for first in range(0, len(X), step):

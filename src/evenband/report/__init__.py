@@ -32,11 +32,6 @@ def write_report(output: OutputFolder) -> None:
         output.write(METHODS, write_text, output.lead(_methods, output.path, output.files))
 
 
-def report(folder: Path, files: Sequence[str]) -> str:
-    """On those `files`. Anything else in `folder` is ignored."""
-    return render(*_page(folder, files))
-
-
 def _methods(folder: Path, files: Sequence[str]) -> str:
     dataset = read_json(folder / "data.json")["datasets"][0] if "data.json" in files else None
     content = Results(**read_json(folder / "results.json"))
@@ -44,6 +39,7 @@ def _methods(folder: Path, files: Sequence[str]) -> str:
 
 
 def _page(folder: Path, files: Sequence[str]) -> _Page:
+    """On those `files`. Anything else in `folder` is ignored."""
     written = {folder / name for name in files}
 
     def read(name: str) -> Any:

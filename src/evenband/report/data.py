@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from evenband.data.summary import SameSignal
 from evenband.report.page import (
     COLOURS,
     MUTED,
@@ -17,7 +18,7 @@ from evenband.report.page import (
     label,
     plot,
 )
-from evenband.text import counted, listed
+from evenband.text import counted, listed, tallied
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -107,8 +108,8 @@ def _facts(dataset: Dataset) -> list[list[str]]:
         "Channels": listed(dataset["channels"], 130) + montages,
         "Recorded at": in_hertz(dataset["native_sfreqs"]),
         "Usable up to": in_hertz(dataset["bandwidths"]),
-        "Windows by class" if len(_kept(dataset)) > 1 else "Windows": _counts(_kept(dataset)),
-        "Events": _counts(dataset["events"]),
+        "Windows by class" if len(_kept(dataset)) > 1 else "Windows": tallied(_kept(dataset), 40),
+        "Events": tallied(dataset["events"], 40),
         "Subject unknown": counted(nameless, "recording") if nameless else "",
     }
     return [[name, value] for name, value in facts.items() if value]
@@ -128,10 +129,6 @@ def _several(datasets: Sequence[Dataset]) -> Table:
     ]
     header = ["Dataset", "Recordings", "Subjects", "Hours", "Channels", "Recorded at", "Process"]
     return Table(header, rows)
-
-
-def _counts(counts: Mapping[str, int]) -> str:
-    return listed((f"{name} ({count:,})" for name, count in counts.items()), 40)
 
 
 def _spectra(datasets: Sequence[Dataset]) -> Block:
@@ -226,7 +223,7 @@ def _first_rows(header: list[str], rows: list[list[str]]) -> Table:
     return Table(header, rows[:_MOST_ROWS], f"data.json lists {more:,} more." if more > 0 else "")
 
 
-def _fate(copy: Mapping[str, Any]) -> str:
+def _fate(copy: SameSignal) -> str:
     if not copy["contested"]:
         return "Counted once." if copy["counted"] else "Counted in another dataset."
     people = copy["subjects"]

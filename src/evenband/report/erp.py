@@ -9,6 +9,7 @@ import pandas as pd
 from evenband.report.explanation import draw_curve
 from evenband.report.page import (
     COLOURS,
+    DASHED,
     INK,
     MUTED,
     Block,
@@ -130,7 +131,7 @@ def _decoding(decoding: OverTime, content: Results, unit: str) -> list[Block]:
     def draw(figure: "Figure") -> None:
         axes = figure.subplots()
         draw_curve(axes, decoding.times, curve, COLOURS[0], "")
-        axes.axhline(content.level, color=MUTED, lw=1, ls=(0, (3, 3)))
+        axes.axhline(content.level, **DASHED)
         axes.axvline(0, color=MUTED, lw=0.8)
         for each in decoding.clusters:
             axes.axvspan(*each.span, 0, 0.035, color=INK, lw=0)

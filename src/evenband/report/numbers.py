@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from evenband.evaluation.metrics import NUMBER_METRICS
-from evenband.report.page import COLOURS, MUTED, WIDTH, Block, Table, label, number, plot
+from evenband.report.page import COLOURS, DASHED, WIDTH, Block, Table, label, number, plot
 from evenband.report.verdict import contenders, marked, with_interval
 from evenband.results.scores import Results, Row
 from evenband.text import counted
@@ -52,7 +52,7 @@ def predicted_against_true(content: Results, models: Sequence[Row]) -> Block:
         ends = min(values) - margin, max(values) + margin
         for axes, (result, points) in zip(panels, shown, strict=True):
             size, alpha = (5, 0.75) if len(points.true) < 200 else (2.5, 0.35)
-            axes.plot(ends, ends, color=MUTED, lw=1, ls=(0, (3, 3)))
+            axes.plot(ends, ends, **DASHED)
             axes.plot(
                 points.true, points.predicted, "o", color=COLOURS[0], ms=size, alpha=alpha, mew=0
             )

@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypedDict
 
 import jinja2
 import numpy as np
@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 INK, MUTED, FAINT = "#1f2933", "#6b7785", "#e4e8ed"
 # Told apart with the common kinds of colour blindness.
 COLOURS = ("#1f6fb2", "#e07b1a", "#1a9a77", "#c2508f", "#7a5cc4", "#a88a00", "#4bb1dc", "#b5392c")
+
+
+class Line(TypedDict):
+    color: str
+    lw: float
+    ls: tuple[float, tuple[float, float]]
+
+
+DASHED = Line(color=MUTED, lw=1, ls=(0, (3, 3)))  # a level to compare with, such as chance
 WIDTH = 9.2  # inches that fill the page's column
 
 _STYLE: dict[str, Any] = {

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evenband.report.page import (
     COLOURS,
-    MUTED,
+    DASHED,
     Block,
     Table,
     label,
@@ -63,7 +63,7 @@ def _roc(content: Results, models: Sequence[Row]) -> Block:
 
     def draw(figure: "Figure") -> None:
         axes = figure.subplots()
-        axes.plot([0, 1], [0, 1], color=MUTED, lw=1, ls=(0, (3, 3)))
+        axes.plot([0, 1], [0, 1], **DASHED)
         for place, ((result, roc), colour) in enumerate(zip(curves, COLOURS, strict=False)):
             people = result.headline
             name = f"{label(marked(result))} (AUROC {number(people.metric('auroc'), 2)})"

@@ -12,6 +12,7 @@ from evenband.report import cohort, erp, explanation, numbers, people, verdict
 from evenband.report.answer import answer, is_above_chance, subject_of
 from evenband.report.page import (
     COLOURS,
+    DASHED,
     INK,
     MUTED,
     Block,
@@ -148,7 +149,7 @@ def _name_rows(axes: "Axes", content: Results, models: Sequence[Row]) -> None:
     axes.tick_params("y", length=0)
     axes.grid(False, axis="y")
     axes.spines["left"].set_visible(False)
-    axes.axvline(level, color=MUTED, lw=1, ls=(0, (3, 3)))
+    axes.axvline(level, **DASHED)
     axes.text(level, -0.65, guess, color=MUTED, ha="center", va="bottom")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from evenband.report.page import (
     COLOURS,
+    DASHED,
     MUTED,
     WIDTH,
     Plot,
@@ -21,13 +22,13 @@ from evenband.results.scores import worst
 from evenband.suites.headlines import headlined, title
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 Estimate = tuple[str, float, Sequence[float] | None]
 """A row's name, its value and its interval."""
 
-_DASHED: dict[str, Any] = {"color": MUTED, "lw": 1, "ls": (0, (3, 3))}
 _MARKERS = "osD^vPX<>"
 
 
@@ -40,7 +41,7 @@ def scores(content: Record) -> Plot:
         own = [results[name, task["name"]] for name in names]
         rows = [(marked(r), headlined(r)["score"], r["ci"]) for r in own]
         _estimates(axes, rows, [palette[name] for name in names])
-        axes.axvline(headlined(task["chance"])["score"], **_DASHED)
+        axes.axvline(headlined(task["chance"])["score"], **DASHED)
         axes.set_title(label(task["name"], 22))
 
     caption = f"{title(content, is_asked=False)}, with its 95% interval. The dashed line is chance."
@@ -73,7 +74,7 @@ def score_curves(content: Record, sweep: Record) -> Plot:
     def draw(axes: "Axes", task: Record) -> None:
         own = [result for result in sweep["results"] if result["task"] == task["name"]]
         _curves(axes, sweep, own, "score", _palette(content, own))
-        axes.axhline(task["chance"]["score"], **_DASHED)
+        axes.axhline(task["chance"]["score"], **DASHED)
         axes.set_title(label(task["name"], 22))
 
     caption = f"{title(content)} against {sweep['key']}. The dashed line is chance."
@@ -124,7 +125,7 @@ def scatter(content: Record, task: str, readout: str) -> Plot:
             axes.plot(*point, ls="", ms=6, label=label(marked(row)), **palette[row["model"]])
         if found["r"] is not None:
             ends = [min(x), max(x)]
-            axes.plot(ends, np.polynomial.Polynomial.fit(x, y, 1)(np.array(ends)), **_DASHED)
+            axes.plot(ends, np.polynomial.Polynomial.fit(x, y, 1)(np.array(ends)), **DASHED)
             axes.set_title(f"r = {number(found['r'], 2, signed=True)}, n = {found['n']}")
         axes.set_xlabel(f"{BIAS_METRICS[found['metric']]}, {found['target']}")
         axes.locator_params(nbins=4)
@@ -156,7 +157,7 @@ def _panels(
         grid = figure.subplots(
             n_rows, n_columns, sharey=sharey, squeeze=False, gridspec_kw=gaps
         ).ravel()
-        lines: dict[str, Any] = {}
+        lines: dict[str, Artist] = {}
         for axes, item in zip(grid, items, strict=False):
             draw(axes, item)
             if not any(np.isfinite(line.get_ydata()).any() for line in axes.lines):

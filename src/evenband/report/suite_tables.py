@@ -1,17 +1,16 @@
 """A suite's tables: each as it is read, and as the plain numbers of its CSV file."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from evenband.report.page import Cell, Table, number, span
 from evenband.report.scores import mean_and_sd
 from evenband.report.verdict import MARKS, mark
 from evenband.results.scores import OVERLAP_MEANINGS, Overlap, worst
-from evenband.suites.headlines import EVERY_METRIC, title
+from evenband.suites.headlines import EVERY_METRIC, Record, title
 from evenband.text import listed
 
-Record = Mapping[str, Any]
 Row = list[str | Cell]
 
 BIAS_METRICS = {"b_low": "B_low", "i_freq": "I_freq", "s_10": "S_10", "recovered_mean": "Recovered"}
@@ -234,7 +233,7 @@ def _spread(content: Record) -> str:
     return f", mean ± standard deviation over {n_seeds} seeds" if n_seeds > 1 else ", one seed"
 
 
-def _plain(result: Record, shown: Sequence[str]) -> dict[str, Any]:
+def _plain(result: Record, shown: Sequence[str]) -> dict[str, object]:
     record = {"model": result["model"], "task": result["task"]}
     for metric in shown:
         record |= {metric: result.get(metric), f"{metric}_sd": (result.get("sd") or {}).get(metric)}

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from evenband.data.corpus import Corpus
-from evenband.data.opening import as_corpora, open_corpus
+from evenband.data.opening import DataLike, as_corpora, open_corpus
 from evenband.decoding.features import FeatureStore
 from evenband.decoding.learners.learner import Fitted
 from evenband.errors import EvenbandError
@@ -129,7 +129,7 @@ class Planner:
             entries.append(Entry(name, task.name, point, settings, job, model, corpus, study))
         return entries
 
-    def _open(self, data: Any, keys: Table) -> Corpus:
+    def _open(self, data: DataLike, keys: Table) -> Corpus:
         key = repr([data if isinstance(data, str | Path) else id(data), sorted(keys.items())])
         if key not in self._corpora:
             self._corpora[key] = open_corpus(data, **keys)

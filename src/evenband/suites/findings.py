@@ -23,7 +23,7 @@ def audited(plan: Suite, entries: Sequence[Entry]) -> list[Entry]:
     return [entry for entry in entries if plan.audits and entry.model.role in ("encoder", "twin")]
 
 
-def described(entry: Entry) -> dict[str, Any]:
+def described(entry: Entry) -> dict[str, object]:
     summary = entry.corpus.summary()
     keys = ("fingerprint", "n_recordings", "n_subjects", "hours", "channels", "simulated")
     task = {"name": entry.task, **{key: summary[key] for key in keys}}
@@ -54,7 +54,7 @@ def _result(entry: Entry, cells: Cells) -> dict[str, Any]:
     }
 
 
-def findings(plan: Suite, entries: Sequence[Entry], cells: Cells) -> dict[str, Any]:
+def findings(plan: Suite, entries: Sequence[Entry], cells: Cells) -> dict[str, object]:
     results = [_result(entry, cells) for entry in scored(plan, entries)]
     scores = {(r["model"], r["task"]): headlined(r)["score"] for r in results}
     shown = [headlined(result, plan.metric) for result in results]
@@ -85,7 +85,7 @@ def findings(plan: Suite, entries: Sequence[Entry], cells: Cells) -> dict[str, A
     }
 
 
-def curves(plan: Suite, sweep: Sweep, entries: Sequence[Entry], cells: Cells) -> dict[str, Any]:
+def curves(plan: Suite, sweep: Sweep, entries: Sequence[Entry], cells: Cells) -> dict[str, object]:
     results = []
     for entry in scored(plan, entries):
         result = _result(entry, cells)

@@ -6,6 +6,7 @@ from typing import Any
 from evenband.evaluation.metrics import METRICS, NUMBER_METRICS, metrics_of
 
 Record = Mapping[str, Any]
+"""A part of `benchmark.json`."""
 
 EVERY_METRIC = METRICS | NUMBER_METRICS
 _FIGURES = (*EVERY_METRIC, "ci", "p_value", "sd")

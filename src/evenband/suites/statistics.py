@@ -1,6 +1,6 @@
 """Ranks, paired differences and correlations over a suite's results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,13 @@ from evenband.bias.settings import TARGETS
 from evenband.evaluation.scoring import as_headlined
 from evenband.evaluation.uncertainty import paired_difference
 from evenband.results.scores import worst
-
-Record = Mapping[str, Any]
+from evenband.suites.headlines import Record
 
 BIAS_METRICS = ("b_low", "i_freq", "s_10", "recovered_mean")
 _WINDOW = ["seed", "recording", "onset", "label"]
 
 
-def ranking(results: Sequence[Record], metric: str) -> list[dict[str, Any]]:
+def ranking(results: Sequence[Record], metric: str) -> list[Record]:
     """Best first. Models that tie on a task share the win and take their mean rank."""
     rows = pd.DataFrame(results)
     rows["merit"] = rows[metric] * rows.get("sign", 1)
@@ -44,7 +43,7 @@ def paired_interval(
     return list(paired_difference(as_headlined(ours), as_headlined(theirs))[1])
 
 
-def over_tasks(differences: Sequence[float]) -> dict[str, Any]:
+def over_tasks(differences: Sequence[float]) -> dict[str, object]:
     """The mean difference, with Student's interval over the tasks."""
     values = np.round(differences, 10)
     mean, interval = float(values.mean()), None
@@ -75,7 +74,7 @@ def bias_over_seeds(audits: Sequence[Record]) -> list[dict[str, Any]]:
 
 def correlations(
     bias: Sequence[Record], results: Sequence[Record], metric: str, without: Sequence[str]
-) -> list[dict[str, Any]]:
+) -> list[dict[str, object]]:
     """Over models, for each task, read-out, target and bias metric; again `without` some."""
     scores = {(result["task"], result["model"]): result[metric] for result in results}
     groups: dict[tuple[str, ...], list[Record]] = {}
@@ -96,7 +95,7 @@ def correlations(
     return found
 
 
-def pearson(pairs: Sequence[tuple[float, float]]) -> dict[str, Any]:
+def pearson(pairs: Sequence[tuple[float, float]]) -> dict[str, object]:
     """r, from three pairs that vary; and from four, Fisher's 95% interval."""
     n = len(pairs)
     if n < 3 or not np.ptp(np.round(pairs, 10), axis=0).all():

@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from evenband.data.opening import DataLike, listed_data
 from evenband.data.task import anchored
 from evenband.decoding.learners.learner import Mode
 from evenband.errors import EvenbandError, validated
@@ -86,7 +87,7 @@ class Sweep(Settings):
 
 class NamedTask(NamedTuple):
     name: str
-    data: Any
+    data: DataLike
     keys: Tables
 
 
@@ -171,14 +172,12 @@ class Suite(Settings):
     def locate(self, path: str) -> Path:
         return self.path.resolve().parent / Path(path).expanduser()
 
-    def named_tasks(self, data: Any) -> list[NamedTask]:
+    def named_tasks(self, data: DataLike | None) -> list[NamedTask]:
         """`data`, if it is given, replaces the suite's own tasks."""
         if data is None:
             tasks = [self._task(entry) for entry in self.tasks]
         else:
-            tasks = [
-                NamedTask("", d, {}) for d in (data if isinstance(data, list | tuple) else [data])
-            ]
+            tasks = [NamedTask("", each, {}) for each in listed_data(data)]
         if not tasks:
             raise EvenbandError(
                 f"{self.path} names no task. Give task files with --data, or add a line like "
@@ -226,7 +225,7 @@ def _with_names(tasks: Sequence[NamedTask]) -> list[NamedTask]:
     )
 
 
-def _name(data: Any, n_parts: int) -> str:
+def _name(data: DataLike, n_parts: int) -> str:
     if not isinstance(data, str | os.PathLike):
         return ""
     return "/".join(Path(os.path.normpath(Path(data).absolute())).parts[-n_parts:]).removesuffix(

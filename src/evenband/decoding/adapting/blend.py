@@ -122,10 +122,12 @@ class Blend(NamedTuple):
         weights = _weights(logits, labels, n_members, trials.worth)
         shares = shares_of(weights + 1e-12, logits)[n_members:]
         regressions = {}
-        for number in np.flatnonzero((shares >= _SMALLEST_SHARE) & (weights[n_members:] > 0)):
+        for number in np.flatnonzero(
+            (shares >= _SMALLEST_SHARE) & (weights[n_members:] > 0)
+        ).tolist():
             duals, intercept = kernels[number].regression(rows, trials.labels, n_classes)
             weight = weights[n_members + number]
-            regressions[int(number)] = weight * duals, weight * intercept
+            regressions[number] = weight * duals, weight * intercept
         kept = weights[:n_members]
         return cls(rows, kept, -kept @ biases, regressions, float(shares[list(regressions)].sum()))
 

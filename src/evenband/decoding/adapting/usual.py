@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
 
+from evenband.data.splits import mostly_one_class
 from evenband.settings import Settings
 
 _SUM_TO_ONE = 1e3
@@ -26,11 +27,10 @@ class UsualLogits(Settings):
         members = np.eye(logits.shape[1])[labels]
         counts = members.sum(0)
         means = members.T @ _relative(logits) / np.maximum(counts, 1)[:, None]
-        is_fixed = (table.groupby("subject")["label"].nunique() == 1).mean() > 0.5
         return cls(
             by_class=means.round(4).tolist(),
             shares=(counts / counts.sum()).round(4).tolist(),
-            label_is_the_persons=bool(is_fixed),
+            label_is_the_persons=mostly_one_class(table, "subject"),
         )
 
     def bias(self, logits: np.ndarray, is_mixed: bool) -> np.ndarray:

@@ -99,7 +99,8 @@ class Network(HeadLearner):
         values, truth = torch.from_numpy(features).nan_to_num(), torch.from_numpy(labels)
 
         def losses_of(step: int) -> dict[str, Tensor]:
-            return {"loss": losses(head(values[batches[step]]), truth[batches[step]]).mean()}
+            rows = torch.from_numpy(batches[step])
+            return {"loss": losses(head(values[rows]), truth[rows]).mean()}
 
         for _ in train(
             head, losses_of, make_optimizer(head, _SCHEDULE), _SCHEDULE, steps, CPU, seed

@@ -2,13 +2,13 @@
 
 import inspect
 import warnings
-from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from torch import nn
 
 from evenband.errors import EvenbandError, require
+from evenband.settings import Table
 
 # What a saved configuration says of its data and its head. An adapter sets these itself.
 _NOT_OPTIONS = {
@@ -31,13 +31,13 @@ def braindecode() -> Any:
             ) from None
 
 
-def option_defaults(class_name: str) -> dict[str, Any]:
+def option_defaults(class_name: str) -> dict[str, object]:
     """The arguments that shape the network."""
     parameters = inspect.signature(getattr(braindecode().models, class_name).__init__).parameters
     return {name: each.default for name, each in parameters.items() if name not in _NOT_OPTIONS}
 
 
-def build_network(class_name: str, options: Mapping[str, Any], **fixed: Any) -> Any:
+def build_network(class_name: str, options: Table, **fixed: Any) -> Any:
     """The network without its last, classifying layer."""
     defaults = option_defaults(class_name)
     if unknown := [name for name in options if name not in defaults]:

@@ -38,7 +38,8 @@ def reve_positions(montage: Montage, table: Mapping[str, Position]) -> tuple[Pos
         sites = electrodes_in(name) or [keys.get(name, name)]
         points = [place for site in sites if (place := table.get(site) or table.get(site.upper()))]
         if len(points) == len(sites) and all(sites):
-            places.append(tuple(np.mean(points, 0).tolist()))  # a pair is at its midpoint
+            x, y, z = np.mean(points, 0).tolist()  # a pair is at its midpoint
+            places.append((x, y, z))
         else:
             places.append(own and tuple(in_template_frame([own])[0].tolist()))
     return tuple(places)

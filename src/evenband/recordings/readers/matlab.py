@@ -29,7 +29,7 @@ _FEWEST_SAMPLES = 100  # a smaller array is a table of something else
 class _Variable(NamedTuple):
     name: str  # as MATLAB spells the way to it: `runs{2}.X`
     value: Any  # an array, or FieldTrip's structure
-    beside: Mapping[str, Any]  # the other fields of its structure, and of those around that
+    beside: Mapping[str, object]  # the other fields of its structure, and of those around that
 
 
 def read_matlab(path: Path, options: ReadOptions, cleanup: ExitStack) -> RawSignal:
@@ -51,7 +51,7 @@ def read_matlab(path: Path, options: ReadOptions, cleanup: ExitStack) -> RawSign
     return source
 
 
-def _signals(name: str, value: Any, beside: Mapping[str, Any]) -> Iterator[_Variable]:
+def _signals(name: str, value: Any, beside: Mapping[str, object]) -> Iterator[_Variable]:
     if isinstance(value, dict) and {"trial", "label"} <= value.keys():
         cfg = value.get("cfg")
         yield _Variable(name, value, {**beside, **(cfg if isinstance(cfg, dict) else {})})
