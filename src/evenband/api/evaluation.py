@@ -28,7 +28,7 @@ def evaluate(
     mode: Mode = "probe",
     probe: str | None = None,
     calibrate: bool = False,
-    curve: bool | Sequence[int] = False,
+    curve: bool | Sequence[int | str] = False,
     controls: Sequence[str] | str | None = None,
     seeds: int = 1,
     repeats: int = 1,
@@ -128,7 +128,7 @@ def evaluate(
         if stored
         else Study(open_corpus(data, **task_keys), job, repeats=repeats)
     )
-    if curve is not False:
+    if curve is not False and curve is not None:
         study.plan_curves(models, [] if curve is True else np.ravel(curve).tolist())
     models = study.with_controls(models, calibrate)
     if not allow_overlap:

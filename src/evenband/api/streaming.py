@@ -91,7 +91,8 @@ def stream(
             feed = lsl.received(name, task, limit)
         else:
             feed = stack.enter_context(replayed(Path(replay).expanduser(), task, speed))
-        keys = {key: getattr(task, key) for key in OWN_KEYS} | {"rename": {}}
+        keys = {key: getattr(task, key) for key in OWN_KEYS}
+        keys["rename"] = {}  # the feed has done that
         keys["line_freq"] = feed.line_freq if task.line_freq is None else task.line_freq
         eeg = feed.eeg
         live = Stream(
@@ -142,7 +143,9 @@ def _rows(live: Stream, feed: Feed, task: Task, limit: float) -> Iterator[dict[s
                 live.mark(onset, label)
         rows = live.push(chunk.samples * feed.eeg.scales, chunk.gap)
         for values in rows.to_numpy().tolist() if len(rows) else ():
-            row = {k: None if v != v else v for k, v in zip(rows.columns, values, strict=True)}
+            row: dict[str, Any] = {
+                k: None if v != v else v for k, v in zip(rows.columns, values, strict=True)
+            }
             if chunk.origin is not None:
                 row["time"] = float(chunk.origin + row["onset"] + task.window)
             yield row

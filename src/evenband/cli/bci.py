@@ -20,7 +20,8 @@ from evenband.cli.flags import (
 from evenband.text import counted
 
 DecoderFolder = Annotated[str, main_option("A decoder's folder, or hf:OWNER/NAME.")]
-Text, Words = str | None, Annotated[list[str] | None, Parameter(consume_multiple=1)]
+Text = str | None
+Words = Annotated[list[str] | None, Parameter(consume_multiple=1)]
 
 
 @Parameter(name="*", group=LIVE)

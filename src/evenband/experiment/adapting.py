@@ -58,7 +58,7 @@ def adapted_to(corpus: Corpus, decoder: Decoder, uses_labels: bool, runtime: Run
         person = Person.of(decoder, windows[is_labelled] if is_cued else windows, runtime)
         adapted, score = _without_labels(person, corpus, bool(decoder.wiring.centred_by))
     kept = {key: decoder.score[key] for key in ("model", "mode") if key in decoder.score}
-    adapted.score = kept | score | {"n_windows": len(person.windows), "original": decoder.score}
+    adapted.score = {**kept, **score, "n_windows": len(person.windows), "original": decoder.score}
     adapted.trained_on = [*decoder.trained_on, *training_record(corpus)]
     if familiar := decoder.spec.familiar:
         own = familiar.moved_to(decoder.spec.taken(person.windows))

@@ -74,8 +74,8 @@ def _blocks(curve: Curve, chance: float) -> list[Block]:
         [
             f"{point.trials:,}",
             mean_and_sd(point.mean, point.sd),
-            number(point.gain and point.gain.mean, signed=True),
-            span(point.gain and point.gain.ci, signed=True),
+            number(point.gain.mean if point.gain else None, signed=True),
+            span(point.gain.ci if point.gain else None, signed=True),
             mean_and_sd(alone.mean, alone.sd) if alone else "–",
         ]
         for point, alone in curve.pairs()

@@ -142,7 +142,8 @@ class Stream:
             A row for each window, with the columns of `evenband.predict`. A window that cannot be
             decoded is `rejected`, and has the prediction "no command" and no probabilities.
         """
-        samples, history, answers = self._checked(chunk, gap), self._history, []
+        samples, history = self._checked(chunk, gap), self._history
+        answers: list[_Answer] = []
         if gap:
             n_lost = round(gap * self.sfreq)
             history.skip(n_flagged := min(n_lost, self._cleaner.filter.n_window))

@@ -120,7 +120,8 @@ class Lesson:
         blend = Blend.of(self._members, self._all_kernels, self._trials, self._rows)
         weights = blend.member_weights[self._member_of].tolist()
         heads = [head.scaled(weight) for head, weight in zip(decoder.heads, weights, strict=True)]
-        reads, more = list(decoder.wiring.reads), []
+        reads = list(decoder.wiring.reads)
+        more: list[tuple[Embedder, Kernel]] = []
         for number, (duals, intercept) in blend.own.items():
             kernel = self._all_kernels[number]
             weight = duals.T @ kernel.values * kernel.prior
