@@ -112,7 +112,7 @@ def evaluate(
     ...     print(row["model"], row["balanced_accuracy"], row["ci"])
     """
     if seeds < 1:
-        raise EvenbandError(f"--seeds is {seeds}. Give the number of repeats, 1 or more.")
+        raise EvenbandError(f"--seeds is {seeds}. Give the number of seeds, 1 or more.")
     flags = {
         "training": training_flags(steps, epochs, batch_size),
         "probe": {"kind": probe},

@@ -60,9 +60,9 @@ def _jobs(listing: Listing) -> Iterator[_Pending]:
     options = listing.task.read_options
     how = options.model_dump_json()
     for path, recording in listing.recordings.items():
-        on_disk = isinstance(recording, Path)
-        states = file_states([recording, *companions(recording, options)]) if on_disk else []
-        slot = digest([str(recording) if on_disk else path, how])
+        file = recording if isinstance(recording, Path) else None
+        states = file_states([file, *companions(file, options)]) if file else []
+        slot = digest([str(file) if file else path, how])
         n_bytes = sum(state[1] for state in states if state)
         yield _Pending(path, recording, f"{slot}-{digest([states, code_version()])[:12]}", n_bytes)
 

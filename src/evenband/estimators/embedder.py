@@ -81,7 +81,7 @@ class EEGEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def fit(self, X: EpochsLike, y: ArrayLike | None = None) -> Self:
         check_pooling(self.pooling)
         job, lender = self._job(), self._lender()
-        labels = {"label": np.asarray(y, str)} if np.ndim(y) == 1 else {}
+        labels = {"label": np.asarray(y, str)} if y is not None and np.ndim(y) == 1 else {}
         windows, corpus, task = self._training_data(X, **labels)
         spec = InputSpec.of(windows, task)
         if lender:

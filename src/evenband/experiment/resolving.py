@@ -101,12 +101,12 @@ def find_decoder(model: object) -> Decoder | None:
 
 
 def load_decoder(model: str | os.PathLike[str] | Decoder) -> Decoder:
-    is_path = isinstance(model, str | os.PathLike)
-    places = [folder := _folder(model), folder / WITHIN_A_RUN] if is_path else [model]
+    folder = _folder(model) if isinstance(model, str | os.PathLike) else None
+    places = [folder, folder / WITHIN_A_RUN] if folder else [model]
     for decoder in filter(None, map(find_decoder, places)):
         return decoder
     raise EvenbandError(
-        f"{model if is_path else type(model).__name__} is not a decoder: it has no {DESCRIPTION}. "
+        f"{model if folder else type(model).__name__} is not a decoder: it has no {DESCRIPTION}. "
         "Make one with `evenband fit DATA --model MODEL --out DECODER`, and give that folder."
     )
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from evenband.errors import EvenbandError
 from evenband.recordings import bids, folders, tables
-from evenband.recordings.damage import ClassEvent, is_bad_span, is_boundary, is_occurrence
+from evenband.recordings.damage import ClassEvent, is_occurrence
 from evenband.recordings.event_tables import read_event_table
 from evenband.recordings.event_times import Timebase
 from evenband.recordings.hypnograms import read_scoring_xml
@@ -19,8 +19,6 @@ from evenband.recordings.readers.through_mne import annotation_events
 from evenband.recordings.recording import Event
 from evenband.recordings.source import RawSignal
 from evenband.recordings.triggers import Triggers
-
-__all__ = ["event_file", "gather_events", "is_bad_span", "is_boundary", "is_occurrence"]
 
 _TABLES = (".tsv", ".csv", ".csv_bi", ".txt", ".hyp", *tables.EXCEL_SUFFIXES)
 _FOLDERS_ABOVE = 5  # searched for a table that serves all recordings

@@ -18,7 +18,8 @@ from evenband.errors import EvenbandError
 from evenband.recordings import quality
 from evenband.recordings.bids import apply_sidecars
 from evenband.recordings.channels import ChannelSelection, own_eeg, select_channels
-from evenband.recordings.events import gather_events, is_occurrence
+from evenband.recordings.damage import is_occurrence
+from evenband.recordings.events import gather_events
 from evenband.recordings.finishing import finish, reference_columns, referenced
 from evenband.recordings.formats import open_file
 from evenband.recordings.options import ReadOptions

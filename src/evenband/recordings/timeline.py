@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from evenband.errors import EvenbandError
-from evenband.recordings.events import is_bad_span, is_boundary
+from evenband.recordings.damage import is_bad_span, is_boundary
 from evenband.recordings.recording import Event, Segment
 from evenband.recordings.scan import union
 from evenband.recordings.source import Channel, RawSignal

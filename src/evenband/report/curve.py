@@ -6,7 +6,7 @@ import pandas as pd
 
 from evenband.report.page import (
     COLOURS,
-    MUTED,
+    DASHED,
     Block,
     Paragraph,
     Section,
@@ -65,7 +65,7 @@ def _blocks(curve: Curve, chance: float) -> list[Block]:
             ends = own["low"].clip(0), own["high"].clip(upper=1)
             axes.fill_between(own["trials"], *ends, color=colour, alpha=0.12, lw=0)
         axes.axhline(curve.points[0].mean, color=COLOURS[0], lw=1, ls=":", label="not adapted")
-        axes.axhline(chance, color=MUTED, lw=1, ls=(0, (3, 3)), label="chance")
+        axes.axhline(chance, label="chance", **DASHED)
         axes.set(xlabel="Trials of the person", ylabel="Balanced accuracy on later trials")
         axes.set_xticks(numbers["trials"].unique())
         figure.legend(loc="outside right center")

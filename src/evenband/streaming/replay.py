@@ -10,7 +10,8 @@ import numpy as np
 
 from evenband.data.task import Task
 from evenband.errors import EvenbandError
-from evenband.recordings.events import gather_events, is_occurrence
+from evenband.recordings.damage import is_occurrence
+from evenband.recordings.events import gather_events
 from evenband.recordings.preprocess import open_source
 from evenband.recordings.recording import Event
 from evenband.recordings.source import RawSignal

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -66,7 +66,7 @@ def _signals(name: str, value: Any, beside: Mapping[str, object]) -> Iterator[_V
         yield _Variable(name, value, beside)
 
 
-def _is_numeric(value: Any) -> bool:
+def _is_numeric(value: object) -> TypeGuard[np.ndarray]:
     return isinstance(value, np.ndarray) and value.dtype.kind in "fiu"
 
 
@@ -120,10 +120,9 @@ def _from_array(signal: _Variable, options: ReadOptions) -> RawSignal:
     channels = named_channels(n_channels, n_epochs * length, sfreq, names)
     values = epochs[0] if n_epochs == 1 else np.hstack(list(epochs))
     for key, codes in beside.items():
-        is_line = (
-            _is_numeric(codes) and codes.shape == values.shape[1:] and codes is not signal.value
-        )
-        if is_line and (is_trigger(key) or key == options.marker):
+        if not _is_numeric(codes) or codes.shape != values.shape[1:] or codes is signal.value:
+            continue
+        if is_trigger(key) or key == options.marker:
             channels.append(Channel(key, sfreq, len(codes), other_type="STIM", trigger=True))
             values = np.vstack([values, codes])
     starts = [index * length / sfreq for index in range(n_epochs)]
