@@ -77,7 +77,8 @@ def test_a_pipeline_predicts_as_it_does_by_hand_on_the_same_folds(data, tmp_path
         own = ours.query(f"model == 'mdm' and fold == {number}")
         np.testing.assert_allclose(own[["p_a", "p_b"]], expected, atol=1e-4)
     assert not hasattr(mdm[-1], "covmeans_")
-    assert list(rows(found)) == ["mdm", "bandpower", "spectrum", "riemann", "trees", "chance"]
+    controls = ["bandpower", "spectrum", "riemann", "trees", "muscle-artefacts"]
+    assert list(rows(found)) == ["mdm", *controls, "chance"]
     assert sum("mdm" in (c["model"], c["against"]) for c in found["comparisons"]) == 4
 
 
