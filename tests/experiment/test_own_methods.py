@@ -79,7 +79,7 @@ def test_a_pipeline_predicts_as_it_does_by_hand_on_the_same_folds(data, tmp_path
     assert not hasattr(mdm[-1], "covmeans_")
     controls = ["bandpower", "spectrum", "riemann", "trees", "muscle-artefacts"]
     assert list(rows(found)) == ["mdm", *controls, "chance"]
-    assert sum("mdm" in (c["model"], c["against"]) for c in found["comparisons"]) == 4
+    assert sum("mdm" in (c["model"], c["against"]) for c in found["comparisons"]) == 5
 
 
 class Power(torch.nn.Module):

@@ -51,8 +51,8 @@ class TokenLayout(NamedTuple):
 class Encoder(Configured, ABC):
     """Maps `(batch, n_channels, n_times)` microvolts at 200 Hz to `(batch, n_tokens, width)`.
 
-    To pretrain your own network, subclass it, write `encode`, and set `layout`. For a network
-    that is already trained, use `Wrapped`.
+    To pretrain your own network, subclass it, write `encode`, and set `layout`. Then give it
+    to `pretrain` with an `Objective` of your own. For a trained network, use `Wrapped`.
 
     Parameters
     ----------
@@ -72,7 +72,7 @@ class Encoder(Configured, ABC):
     ...     def encode(self, signal, montage):
     ...         power = self.filters(signal.flatten(0, 1)[:, None]).square().mean(-1).log()
     ...         return power.unflatten(0, signal.shape[:2])[:, :, None]
-    >>> evenband.pretrain("recordings", model=Filters, out="filters")
+    >>> tokens = Filters(evenband.Settings())(torch.randn(8, 2, 400), ["C3", "C4"])
     """
 
     layout: TokenLayout = TokenLayout(per_channel=False)
