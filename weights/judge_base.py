@@ -35,7 +35,7 @@ WORK = Path(tempfile.gettempdir(), "evenband-base-judged")  # the same command r
 SHORT = {"steps": 400, "batch_size": 128}
 ABLATIONS = {
     "the whole recipe": {},
-    "no masked stage or loss": {"objective": {"first_stage": 0, "reconstruction": 0, "mask": 0}},
+    "no masked stage": {"objective": {"first_stage": 0}},
     "no frequency cutoff": {"objective": {"cutoff": 0}},
     "no Q-Former": {"encoder": {"former_layers": 0}},
     "no conditioning": {"encoder": {"conditions": []}},

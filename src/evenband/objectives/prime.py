@@ -26,8 +26,7 @@ _N_IDENTITIES = 512  # with more people than this, some share a place in the adv
 
 class PrimeObjectiveSettings(Settings):
     first_stage: float = Field(0.1, ge=0, le=1)  # the share of the steps that use no labels
-    mask: float = Field(0.3, ge=0, lt=1)  # of the channels; while tuning, a fifth of that
-    reconstruction: float = Field(0.2, ge=0)  # its weight while tuning
+    mask: float = Field(0.3, ge=0, lt=1)  # the share of channels that it hides
     cutoff: float = Field(0.3, ge=0, le=1)  # how often frequencies are cut off
     other_caps: bool = True  # fewer and bipolar channels, and shorter windows
     noise: float = Field(0.15, ge=0)  # added to the inputs
@@ -80,8 +79,7 @@ class Prime(Objective):
         (inputs, placed, labels, people, tasks), present = _padded(groups)
         is_maskable = present.sum(1, keepdim=True) >= _FEWEST_TO_MASK
         is_tuning = progress >= settings.first_stage
-        share_hidden = settings.mask / 5 if is_tuning else settings.mask
-        hidden = is_maskable & (torch.rand_like(inputs[..., 0]) < share_hidden)
+        hidden = is_maskable & (torch.rand_like(inputs[..., 0]) < settings.mask * (not is_tuning))
         noisy = inputs + settings.noise * self.training * torch.randn_like(inputs)
         tokens = encoder.tokens(noisy, placed, present, hidden)
         errors = (self.decoder(tokens).float() - inputs).square().mean(-1)
@@ -97,8 +95,8 @@ class Prime(Objective):
         losses["classes"] = F.cross_entropy(logits, labels)
         reversed_ = invariant.detach() - settings.adversary * (invariant - invariant.detach())
         losses["subjects"] = F.cross_entropy(self.adversary(reversed_), people % _N_IDENTITIES)
-        total = losses["reconstruction"] * (settings.reconstruction if is_tuning else 1)
-        total = total + is_tuning * (losses["classes"] + 0.1 * losses["subjects"])
+        tuning = losses["classes"] + 0.1 * losses["subjects"]
+        total = tuning if is_tuning else losses["reconstruction"]
         share = len(labels) / sum(len(group.signal) for group in whole or batch)
         return {name: share * loss for name, loss in {"loss": total, **losses}.items()}
 
