@@ -40,7 +40,7 @@ def interfaces(folder: Path, n_channels: int) -> dict[str, Callable[[], object]]
     evenband.fit(task, "auto", out=folder / "auto", config=config)
     evenband.fit(task, "random:evenband-tiny", out=folder / "own")
     own, auto = evenband.load(folder / "own"), evenband.load(folder / "auto")
-    members = ", ".join(member.name for member in auto.encoder.settings.members)
+    members = ", ".join(auto.embedder.names)
     decoder, windows = evenband.load(folder / "decoder"), evenband.load_windows(task)
     X, names = windows.X[:1], windows.ch_names
     raw = np.random.default_rng(0).normal(0, 20, (1, n_channels, 4 * RAW_SFREQ))

@@ -135,7 +135,13 @@ def test_an_own_encoder_is_pretrained_on_an_own_objective_and_scored(data, tmp_p
     trained, twin, *_ = evenband.evaluate(data, tmp_path, **keys)["results"]
     assert twin["twin_of"] == trained["model"]
     with pytest.raises(EvenbandError, match="fame cannot train a Filters"):
-        evenband.pretrain(data, model=own["model"], out=tmp_path / "other")
+        evenband.pretrain(data, model=own["model"], objective="fame", out=tmp_path / "other")
+
+
+def test_an_own_encoder_needs_no_objective(data, small_cohort, tmp_path):
+    evenband.pretrain(small_cohort, model=f"{data.parent}/mine.py:Filters", out=tmp_path, steps=80)
+    losses = pd.read_json(tmp_path / "metrics.jsonl", lines=True)["held_out/loss"].dropna()
+    assert losses.iloc[-1] < 0.9 * losses.iloc[0]
 
 
 @pytest.mark.parametrize(

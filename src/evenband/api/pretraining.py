@@ -47,7 +47,7 @@ def pretrain(
     model : str, Encoder or a subclass of Encoder
         A recipe, such as "fame-tiny", "fame-50m" or "brainpro", or your own encoder.
     objective : str or a subclass of Objective, optional
-        Your own pretraining loss, which your own encoder needs. Default: the recipe's.
+        Your own pretraining loss. Default: the recipe's; for your own encoder, FAME's.
     out : str or Path
         The folder for the checkpoint and its report. The same call again resumes there.
     save_every : int, optional

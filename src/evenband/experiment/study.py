@@ -44,7 +44,7 @@ from evenband.experiment.anonymity import Pseudonyms, anonymous, without_folders
 from evenband.experiment.artefacts import ARTEFACTS, reader_of, with_eog
 from evenband.experiment.explaining import channels_named, evoked_responses, explainer_of, sites_of
 from evenband.experiment.given import COVARIATES, CovariatesAlone
-from evenband.experiment.job import AutoSettings, Job
+from evenband.experiment.job import Job
 from evenband.experiment.models import Auto, Model, event_offset
 from evenband.experiment.overview import notches_of
 from evenband.experiment.resolving import resolve_model
@@ -159,8 +159,8 @@ class Study:
 
     def met(self, model: Model, job: Job) -> Model:
         """`auto` gains evenband-base where the files show that it saw none of the test people."""
-        model, is_default = model.for_windows(self.windows), job.config.auto == AutoSettings()
-        if not (isinstance(model, Auto) and is_default and self.corpus.task.data):
+        model, is_listed = model.for_windows(self.windows), job.config.auto.model_fields_set
+        if not isinstance(model, Auto) or is_listed or not self.corpus.task.data:
             return model
         if self.seen_by([base := Stored.shipped()]):
             say(f"`auto` does without {base.name}, which was trained on some of this data.")

@@ -52,7 +52,7 @@ class Encoder(Configured, ABC):
     """Maps `(batch, n_channels, n_times)` microvolts at 200 Hz to `(batch, n_tokens, width)`.
 
     To pretrain your own network, subclass it, write `encode`, and set `layout`. Then give it
-    to `pretrain` with an `Objective` of your own. For a trained network, use `Wrapped`.
+    to `pretrain`. For a trained network, use `Wrapped`.
 
     Parameters
     ----------

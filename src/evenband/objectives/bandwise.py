@@ -8,6 +8,7 @@ from torch import Tensor
 from evenband.data.batches import SubBatch
 from evenband.dsp.bands import Band
 from evenband.errors import EvenbandError
+from evenband.models.encoder import Encoder
 from evenband.models.masked import MaskedEncoder
 from evenband.objectives.objective import Batch, Objective
 from evenband.settings import Settings
@@ -19,18 +20,17 @@ def mean_over_bands(losses: Tensor, count: Tensor) -> Tensor:
 
 
 class Bandwise(Objective):
-    encoder: MaskedEncoder
     band_tops: Tensor
     uses_every_parameter = True
 
-    def __init__(self, encoder: MaskedEncoder, settings: Settings, bands: tuple[Band, ...]) -> None:
+    def __init__(self, encoder: Encoder, settings: Settings, bands: tuple[Band, ...]) -> None:
         super().__init__(encoder, settings)
         self.bands = bands
         tops = torch.tensor([band.high for band in bands], dtype=torch.float32)
         self.register_buffer("band_tops", tops, persistent=False)
 
     def note_channels(self, batch: Batch) -> None:
-        if self.training:
+        if self.training and isinstance(self.encoder, MaskedEncoder):
             for group in batch:
                 self.encoder.note_trained(group.montage)
 

@@ -9,8 +9,11 @@ from evenband.data.vocabulary import TaskInWords
 from evenband.data.windows import Montage
 from evenband.errors import EvenbandError, validated
 from evenband.models.encoder import Encoder
+from evenband.models.fame import FameEncoder
 from evenband.models.kinds import class_of, settings_of
+from evenband.models.mlp import MlpEncoder
 from evenband.models.registry import ENCODERS, build_encoder, encoder_class
+from evenband.objectives.any_encoder import AnyEncoder
 from evenband.objectives.objective import Objective
 from evenband.objectives.registry import OBJECTIVES
 from evenband.recordings.recording import SFREQ
@@ -206,6 +209,8 @@ def make_recipe(name: str, changes: Table) -> Recipe:
     if name not in RECIPES and not is_own:
         raise EvenbandError(f"There is no recipe {name!r}. Use one of {', '.join(RECIPES)}.")
     base = dict(RECIPES["fame-tiny" if is_own else name])
+    if is_own and not issubclass(encoder_class(changes["encoder"], name), FameEncoder | MlpEncoder):
+        base["objective"] = {"kind": AnyEncoder.kind}
     for table, listed in (("encoder", ENCODERS), ("objective", OBJECTIVES)):
         if (kind := changes.get(table, {}).get("kind")) and kind not in listed:
             base[table] = {}
