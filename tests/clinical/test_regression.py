@@ -125,7 +125,9 @@ class Power(torch.nn.Module):
 def test_every_kind_of_learner_recovers_it(clinic, model, settings):
     keys = clinic[1] | {"split": {"test": ["S01", "S02", "S03", "S04", "S05"]}}
     results = evenband.evaluate(clinic[0], model, label="age", controls="none", **settings, **keys)
-    assert results["results"][0]["per_person"]["r2"] > 0.6
+    found = results["results"][0]["per_person"]
+    assert found["correlation"] > 0.9
+    assert found["r2"] > 0.3  # a network's answers are drawn towards the mean of its 13 people
 
 
 @pytest.mark.parametrize("model", ["cca", "xdawn", make_pipeline(LogisticRegression())], ids=str)

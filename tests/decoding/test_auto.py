@@ -27,7 +27,7 @@ def scores(results):
 
 def test_fit_defaults_to_auto_and_the_decoder_stands_alone(stacked, tmp_path):
     own = read_json(stacked / "results.json")["results"][0]
-    members = set(AutoSettings().models)
+    members = {*AutoSettings().models, "evenband-base"}
     assert (own["model"], set(own["chosen"][0]["models"])) == ("auto", members)
     assert "auto chose on average" in (stacked / "report.html").read_text()
     for number, channels in enumerate((CHANNELS, CHANNELS[:-2])):

@@ -70,7 +70,9 @@ def test_memory_does_not_hold_the_whole_result(study, tmp_path, monkeypatch):
 
 def test_a_decoder_lends_its_encoder_and_preprocessing(study, averaged):
     lent = evenband.embed(study, averaged)
-    spelled_out = evenband.embed(study, "spectrum", reference="average", band=(2, 40), **TASK)
+    spelled_out = evenband.embed(
+        study, "spectrum", reference="average", band=(2, 40), lookahead=False, **TASK
+    )
     assert np.allclose(np.stack(lent["embedding"]), np.stack(spelled_out["embedding"]), atol=1e-3)
 
 

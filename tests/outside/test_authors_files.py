@@ -77,9 +77,12 @@ def test_bendrs_two_files(tmp_path):
         ]:
             name = name.replace(ours, theirs)
         context[name] = tensor[..., None] if name == "input_conditioning.4.weight" else tensor
-    torch.save(context, tmp_path / "contextualizer.pt", _use_new_zipfile_serialization=False)
+    torch.save(context, tmp_path / "contextualizer.pt")
     torch.save(reference.encoder.state_dict(), tmp_path / "encoder.pt")
     assert_loads_as(reference, tmp_path)
+    torch.save(context, tmp_path / "contextualizer.pt", _use_new_zipfile_serialization=False)
+    with pytest.raises(EvenbandError, match=r"before torch 1\.6.*save it again"):
+        assert_loads_as(reference, tmp_path)
 
 
 @pytest.mark.parametrize("zipped", [True, False])
@@ -95,6 +98,6 @@ def test_no_code_runs_from_a_checkpoint(tmp_path, zipped):
     if zipped:
         assert_loads_as(network("LUNA"), path)
     else:
-        with pytest.raises(EvenbandError, match="holds more than tensors"):
+        with pytest.raises(EvenbandError, match=r"holds more than tensors|without running code"):
             encoder(f"braindecode:LUNA:{path}")
     assert not copy.exists()

@@ -46,6 +46,10 @@ def imagery(tmp_path_factory):
     return write_people(tmp_path_factory.mktemp("imagery"), rhythm=0.5, eyes=0)
 
 
+def noise(*shape):
+    return 20 * torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
 def accuracy(data, **keys):
     rows = evenband.predict(data, mode="zero-shot", **KEYS | keys)
     return (rows["prediction"] == rows["label"]).mean()
@@ -124,7 +128,7 @@ def test_mistakes_are_named(imagery):
 
 
 def test_a_mirrored_head_gets_the_mirrored_answer():
-    encoder, signal = evenband.load(BASE), 20 * torch.randn(4, 3, 800)
+    encoder, signal = evenband.load(BASE), noise(4, 3, 800) * torch.tensor([[0.6], [1], [1]])
     margins = [
         encoder(signal, names)[:, 0, encoder.parts["answers"]][:, :2].diff()
         for names in (["C3", "Cz", "C4"], ["C4", "Cz", "C3"])
@@ -138,14 +142,14 @@ def test_a_mirrored_head_gets_the_mirrored_answer():
     [(["Fpz-Cz"], 30), (["F3-C3", "C3-P3"], 0.5), ([f"E{n}" for n in range(256)], 1.3)],
 )
 def test_any_cap_and_length(names, seconds):
-    tokens = evenband.load(BASE)(20 * torch.randn(2, len(names), round(200 * seconds)), names)
+    tokens = evenband.load(BASE)(noise(2, len(names), round(200 * seconds)), names)
     assert tokens.shape[:2] == (2, len(names))
     assert tokens.isfinite().all()
 
 
 def test_reference_and_gain_change_no_answer():
     names = ["Fz", "C3", "Cz", "C4", "Pz", "O1", "O2", "T7", "T8"]
-    encoder, signal = evenband.load(BASE), 20 * torch.randn(2, 9, 800)
+    encoder, signal = evenband.load(BASE), noise(2, 9, 800)
     tokens, answers = encoder(signal, names), encoder.parts["answers"]
     torch.testing.assert_close(encoder(signal - signal[:, :1], names), tokens, atol=0.02, rtol=0)
     louder = encoder(10 * signal, names)
@@ -168,7 +172,7 @@ def test_it_is_the_default_of_embed_and_a_member_of_auto(imagery, tmp_path):
 
 
 def test_it_exports(tmp_path):
-    onnxruntime, signal = pytest.importorskip("onnxruntime"), 20 * torch.randn(3, len(NAMES), 1000)
+    onnxruntime, signal = pytest.importorskip("onnxruntime"), noise(3, len(NAMES), 1000)
     path = evenband.export(BASE, out=tmp_path / "base.onnx", ch_names=NAMES, window=5)
     (tokens,) = onnxruntime.InferenceSession(path).run(None, {"signal": signal.numpy()})
     np.testing.assert_allclose(tokens, evenband.load(BASE)(signal, NAMES).detach(), atol=5e-3)

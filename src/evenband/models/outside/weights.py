@@ -119,6 +119,12 @@ def _located(source: str) -> Path:
 
 def _tensors(path: Path) -> Mapping[str, Tensor]:
     advice = "Save the network's `state_dict()` alone, with safetensors or torch.save."
+    if path.suffix != ".safetensors" and not zipfile.is_zipfile(path):
+        raise EvenbandError(
+            f"{path} is damaged, or is from before torch 1.6 and cannot be read without running "
+            "code in it. If you trust it, save it again in Python: "
+            "torch.save(torch.load(FILE, 'cpu', weights_only=False), FILE)."
+        )
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
@@ -137,7 +143,7 @@ def _tensors(path: Path) -> Mapping[str, Tensor]:
 def _unpickled(path: Path) -> Any:
     """Runs no code from the file: a training run's arguments and schedulers become blanks."""
     serialization = torch.serialization
-    named = serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
+    named = serialization.get_unsafe_globals_in_checkpoint(path)
     # torch fills nothing but a real dict, and an optimizer's state is a defaultdict.
     blanks: list[Any] = [
         ((lambda *_: {}) if name == "collections.defaultdict" else _Blank, name) for name in named

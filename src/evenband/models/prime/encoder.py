@@ -27,6 +27,7 @@ from evenband.models.prime.inputs import (
     network_inputs,
     places,
     plain_features,
+    referenced,
     separations,
 )
 from evenband.models.prime.network import Layer, QFormer, perceptron
@@ -216,10 +217,10 @@ class PrimeEncoder(Encoder):
         self, signal: Tensor, montage: Montage, task: TaskInWords, sides: Sequence[bool]
     ) -> Tensor:
         """`(n_sides, n_windows, n_channels, width)`: the tokens of what the task may see."""
-        if (rows := self.rows_for(task, montage)).any() and not rows.all():
-            signal = signal[:, np.flatnonzero(rows).tolist()]
-            montage = restricted(montage, rows.tolist())
         with torch.autocast(signal.device.type, enabled=False):
+            if (rows := self.rows_for(task, montage)).any() and not rows.all():
+                signal = referenced(signal, montage)[:, np.flatnonzero(rows).tolist()]
+                montage = restricted(montage, rows.tolist())
             inputs = network_inputs(signal, montage, task.band)
         placed = torch.from_numpy(np.stack([places(montage, side) for side in sides])).to(inputs)
         placed = placed[:, None].expand(-1, inputs.shape[0], -1, -1)

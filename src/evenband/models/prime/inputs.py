@@ -98,10 +98,15 @@ def network_inputs(signal: Tensor, montage: Montage, band: Limits | None = None)
 
 def plain_features(signal: Tensor, montage: Montage) -> Tensor:
     """`PLAIN_PARTS`, end to end: what the network would otherwise have to learn to keep."""
-    signal = _derivations(montage, signal.device)[: signal.shape[1]] @ signal
+    signal = referenced(signal, montage)
     waveform = compressed(_cosines(signal[..., :PIECE], _KEPT_TERMS))
     parts = log_spectra(signal), waveform, _coupling(signal, montage)
     return torch.cat([part.flatten(2) for part in parts], -1)
+
+
+def referenced(signal: Tensor, montage: Montage) -> Tensor:
+    """Under the average reference, unless the channels are few or bipolar."""
+    return _derivations(montage, signal.device)[: signal.shape[1]] @ signal
 
 
 @lru_cache(maxsize=64)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from evenband.models.shipped import BASE
 from evenband.report import verdict
 from evenband.results.scores import EYES, MUSCLES, OVERLAP_MEANINGS, Results, Row
 from evenband.settings import Table
@@ -20,6 +21,8 @@ _KNOWN = {
     "were chosen on the training labels",
     "trees": "extremely randomised trees (Geurts et al., 2006) on each channel's spectral and "
     "statistical descriptors",
+    BASE: f"{_RIDGE} the answers of a network that evenband ships, which was tuned on six public "
+    "datasets",
     "network": "a small convolutional network, trained from scratch",
     EYES: f"{_RIDGE} the signal below 4 Hz from any EOG and from electrodes on the forehead and "
     "temples",
