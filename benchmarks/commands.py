@@ -42,14 +42,13 @@ def costs_on(folder: Path, subjects: int) -> dict[str, str]:
     cost("simulate", "--out", folder / "edf", "--subjects", subjects)
     task = folder / "edf" / "simulated.toml"
     corpus, decoder = folder / "corpus", folder / "decoder"
-    config = folder / "auto.toml"
-    config.write_text('auto.models = ["random:evenband-tiny", "bandpower", "spectrum", "riemann"]')
+
     commands = {
         "prepare": ["prepare", task, "--out", corpus],
         "pretrain, 20 steps": ["pretrain", corpus, "--steps", 20, "--out", folder / "model"],
-        "evaluate": ["evaluate", corpus, "--model", "random:fame-tiny", "--out", folder / "scores"],
+        "evaluate": ["evaluate", corpus, "--out", folder / "scores"],
         "audit": ["audit", corpus, "--model", "random:fame-tiny", "--out", folder / "audit"],
-        "fit": ["fit", corpus, "--config", config, "--out", decoder],
+        "fit": ["fit", corpus, "--out", decoder],
         "predict": ["predict", corpus, "--model", decoder, "--out", folder / "rows.csv"],
         "embed": ["embed", corpus, "--model", folder / "model", "--out", folder / "rows.npz"],
     }
