@@ -108,10 +108,13 @@ class Checks:
     def speed_of_50m(self) -> Iterator[Row]:
         for shape in (Shape("fame-50m", 8, 19, 10), Shape("fame-50m", 32, 64, 10)):
             plain = timed(plain_steps(self.plan(shape)), n_warm=3)
+            compiled = None if self.small else "reduce-overhead"
+            best = timed(plain_steps(self.plan(shape), compiled), n_warm=5)
             steps = self.plan(shape).steps()
             ours = timed(steps, n_warm=3)
             figure = f"{ours * 1e3:.1f} ms, {plain / ours:.2f}x"
             yield f"{shape}, against plain eager", figure, "2x", self.judged(plain >= 2 * ours)
+            yield "against torch.compile", f"{best / ours:.2f}x", "1x", self.judged(best >= ours)
             records = list(islice(steps, 20))
             share = sum(r["waited"] for r in records) / sum(r["seconds"] for r in records)
             yield "time waiting for data", f"{share:.1%}", "under 3%", self.judged(share < 0.03)
@@ -134,7 +137,7 @@ class Checks:
         tokens_per_second = run.shuffler.batch_size * int(n_tokens) / timed(run.steps(), n_warm=3)
         share = tokens_per_second * per_token / limit
         figure = f"{tokens_per_second:,.0f} tokens/s, {share:.0%} of that rate"
-        yield str(shape), figure, "55%", self.judged(share >= 0.55)
+        yield str(shape), figure, "65%", self.judged(share >= 0.65)
         if not self.small:
             yield "its peak memory", f"{torch.cuda.max_memory_allocated() / 1e9:.1f} GB", "", None
 

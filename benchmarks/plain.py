@@ -1,4 +1,4 @@
-"""FAME as one would first write it: `nn.TransformerEncoder`, fp32 and the default AdamW.
+"""FAME as one would first write it: `nn.TransformerEncoder`, to be run under autocast.
 
 This is the baseline of the other benchmarks. It has the same parameters and dropout sites as
 evenband's, and `like` gives it the same weights, so that the two can be shown to agree.

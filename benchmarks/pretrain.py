@@ -115,7 +115,7 @@ def peak_megabytes() -> float:
 
 def step_cost(shape: Shape, data: Path, version: str, clock: Callable) -> tuple[float, float]:
     if version == "plain":
-        steps = plain_steps(planned(shape, [data], CPU))
+        steps = plain_steps(planned(shape, [data], Runtime.choose("cpu")))
     else:
         steps = planned(shape, [data], Runtime.choose("cpu", version)).steps()
     return timed(steps, clock=clock), peak_megabytes()

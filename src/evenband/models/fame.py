@@ -14,9 +14,8 @@ from evenband.models.channels import missing, neighbour_weights, restricted
 from evenband.models.encoder import TokenLayout
 from evenband.models.kernels import Linear, add_with_dropout, moved
 from evenband.models.masked import MaskedEncoder, MaskedSettings
-from evenband.models.replay import Replayed
 from evenband.models.spectra import n_samples
-from evenband.models.transformer import Block, Shapes, pack, through
+from evenband.models.transformer import Block, Shapes, pack
 
 # Near the size of a patch's own token, so that attention can tell places apart from the start.
 _TABLE_STD = 0.3
@@ -83,7 +82,6 @@ class PatchTransformer(MaskedEncoder):
     """All of FAME's encoder that comes after its tokenizer."""
 
     settings: FameSettings
-    replayed: Replayed | None = None  # only while it is pretrained
 
     def __init__(self, settings: FameSettings, tokenizer: nn.Module) -> None:
         super().__init__(settings)
@@ -127,9 +125,9 @@ class PatchTransformer(MaskedEncoder):
         return self._transform(tokens.flatten(0, 2), shapes, self.layer).view_as(tokens)
 
     def _transform(self, tokens: Tensor, shapes: Shapes, n_layers: int) -> Tensor:
-        if self.replayed and self.training and tokens.requires_grad and n_layers == self.depth:
-            return self.replayed(tokens, shapes)
-        return through(list(self.blocks)[:n_layers], tokens, shapes)
+        for layer in range(n_layers):
+            tokens = self.blocks[layer](tokens, shapes)
+        return tokens
 
 
 class FameEncoder(PatchTransformer):

@@ -24,6 +24,7 @@ _MIN_ONEDNN_PRODUCTS = 2**22
 _SCORES_IN_CACHE = 2**20
 _MAX_SHORT_ROW = 256
 _MAX_KEPT_TOKENS_PER_HEAD_WIDTH = 16  # past this, attention weights outweigh a block's other state
+# Not cuDNN's, which builds a plan for each new shape.
 _CUDA_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
@@ -90,17 +91,12 @@ def add_with_dropout(residual: Tensor, update: Tensor, rate: float) -> Tensor:
     return torch.add(residual, kept, alpha=1 / (1 - rate))
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, recurs: bool = False) -> Tensor:
-    """FAME's equation 33, on three tensors of `(n_windows, n_heads, n_tokens, head_width)`.
-
-    cuDNN's is the fastest on a GPU, but is planned for each shape: it serves if that `recurs`.
-    """
+def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """FAME's equation 33, on three tensors of `(n_windows, n_heads, n_tokens, head_width)`."""
     if _is_plain_cpu(query) and query.dtype == torch.bfloat16:
         return _BatchedAttention.apply(query, key, value)
     if query.is_cuda:
-        planned = recurs and not torch.are_deterministic_algorithms_enabled()
-        backends = [SDPBackend.CUDNN_ATTENTION] * planned + _CUDA_ATTENTION
-        with sdpa_kernel(backends, set_priority=True):
+        with sdpa_kernel(_CUDA_ATTENTION):
             return F.scaled_dot_product_attention(query, key, value)
     return F.scaled_dot_product_attention(query, key, value)
 

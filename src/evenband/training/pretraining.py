@@ -43,7 +43,7 @@ from evenband.training.processes import MicroBatch
 from evenband.training.recipes import Recipe
 from evenband.training.resume import STATE, restore_state, save_state, save_together
 from evenband.training.runtime import Runtime
-from evenband.training.scaling import replaying, shard, tune
+from evenband.training.scaling import shard, tune
 from evenband.version import versions
 
 EXAMPLE = "example.json"
@@ -161,10 +161,7 @@ class Pretraining:
             return read_parts(self.tiles, numbers, entropy, done, schedule.accumulate, runtime)
 
         n_taken = start
-        with (
-            prefetched(read, ((step, self.shuffler(step)) for step in steps), runtime) as ready,
-            replaying(self.objective.encoder, schedule, runtime),
-        ):
+        with prefetched(read, ((step, self.shuffler(step)) for step in steps), runtime) as ready:
             how = (self.optimizer, schedule, steps, runtime, self.seed)
             try:
                 for record in train(self.objective, self._losses, *how, lambda _: next(ready)):

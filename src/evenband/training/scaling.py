@@ -10,8 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from evenband.errors import EvenbandError
-from evenband.models.fame import PatchTransformer
-from evenband.models.replay import Replayed
 from evenband.models.transformer import Block
 from evenband.progress import say
 from evenband.training.runtime import Runtime
@@ -21,8 +19,6 @@ from evenband.training.schedule import Schedule
 _MIN_COMPILED_PARAMETERS = 10_000_000
 _MIN_COMPILED_STEPS = 2000
 _TRIAL_SHAPE = (4, 190)
-# Each graph keeps gradients of its own, and a larger model keeps the GPU busy without one.
-_MAX_REPLAYED_PARAMETERS = 100_000_000
 
 
 class _Caller(nn.Module):
@@ -119,26 +115,6 @@ def tune(module: nn.Module, schedule: Schedule, n_steps: int, runtime: Runtime) 
     works = wanted and bool(blocks) and _compiles(blocks[0], runtime)
     for block in blocks:
         block.compiled = works
-
-
-@contextmanager
-def replaying(encoder: nn.Module, schedule: Schedule, runtime: Runtime) -> Iterator[None]:
-    """Through CUDA graphs, unless memory is short or gradients must be exchanged."""
-    if not (
-        isinstance(encoder, PatchTransformer)
-        and runtime.device.type == "cuda"
-        and runtime.processes.size == schedule.accumulate == 1
-        and not (schedule.recompute or schedule.deterministic)
-        and sum(weight.numel() for weight in encoder.parameters()) <= _MAX_REPLAYED_PARAMETERS
-    ):
-        yield
-        return
-    with torch.cuda.device(runtime.device):
-        encoder.replayed = Replayed(encoder.blocks)
-        try:
-            yield
-        finally:
-            encoder.replayed = None
 
 
 @contextmanager
