@@ -12,6 +12,7 @@ trains the recipe again without what it tests. `--other` tasks are never trained
 
 import argparse
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +20,13 @@ import torch
 from train_base import TASKS, corpora
 
 import evenband
+from evenband.data.corpus import Corpus
 from evenband.data.cutting import labelled_windows
 from evenband.data.opening import open_corpus
 from evenband.dsp.bands import Band
 from evenband.experiment.job import AutoSettings
 from evenband.models.channels import standard_montage
+from evenband.models.pooling import Pooling, View
 from evenband.models.prime.encoder import PrimeEncoder
 from evenband.models.prime.inputs import PLAIN_PARTS
 from evenband.models.spectra import band_pass
@@ -45,7 +48,7 @@ ABLATIONS = {
 }
 
 
-def test_people(corpus) -> list[str]:
+def test_people(corpus: Corpus) -> list[str]:
     people = sorted(corpus.recordings["subject"].unique())
     return people[1::3] if len(people) > 1 else []
 
@@ -121,7 +124,7 @@ class InputsAlone(PrimeEncoder):
 
     kind = "inputs-alone"
 
-    def views(self, poolings):
+    def views(self, poolings: Sequence[Pooling]) -> list[View]:
         return [view for view in super().views(poolings) if view.part in PLAIN_PARTS]
 
 
