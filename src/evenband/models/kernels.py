@@ -51,10 +51,7 @@ class Linear(nn.Linear):
     def forward(self, rows: Tensor) -> Tensor:
         if self._packed is None:
             return linear(rows, self.weight, self.bias)
-        # Each row is scaled alone, so that a loud token costs the others no precision.
-        sizes = torch.maximum(rows.amax(-1, True), -rows.amin(-1, True)).clamp(min=1e-12)
-        products = torch.ops.quantized.linear_dynamic(rows / sizes, self._packed, _HAS_NO_VNNI)
-        return torch.addcmul(self.bias, products, sizes, out=products)
+        return torch.ops.quantized.linear_dynamic(rows, self._packed, _HAS_NO_VNNI)
 
 
 def has_int8() -> bool:
@@ -69,7 +66,7 @@ def in_int8(layers: Sequence[Linear]) -> Iterator[None]:
             steps = layer.weight.abs().amax(1).double().clamp(min=1e-12) / 127
             zeros = torch.zeros_like(steps, dtype=torch.long)
             weight = torch.quantize_per_channel(layer.weight, steps, zeros, 0, torch.qint8)
-            layer._packed = torch.ops.quantized.linear_prepack(weight, None)
+            layer._packed = torch.ops.quantized.linear_prepack(weight, layer.bias)
     try:
         yield
     finally:
