@@ -112,10 +112,10 @@ def run(
     corpus = open_corpus(data, **task_keys)
     # All is planned before any training, so that a mistake shows at once.
     study = Study(corpus, job) if corpus.is_labelled else None
+    others: list[Model] = []
     if study:
         study.check_one_decoder()
-    others = study.with_controls([_auto(job, recipe), *rivals], calibrate) if study else []
-    if study:
+        others = study.with_controls([_auto(job, recipe), *rivals], calibrate)
         study.refuse_overlap(others, "`evaluate` with --allow-overlap")
     pretraining, auditing = plan_pretraining(recipe, [corpus], job), _auditing(corpus, job)
     request = job.request("run", corpus) | {

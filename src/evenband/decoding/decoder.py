@@ -22,6 +22,7 @@ from evenband.errors import EvenbandError
 from evenband.models.channels import Positions, montage_of
 from evenband.models.encoder import Encoder
 from evenband.models.pooling import Pooling
+from evenband.models.spectra import pieces_of
 from evenband.settings import Settings, Table
 from evenband.training.inference import inferred
 from evenband.training.runtime import Runtime
@@ -188,13 +189,10 @@ class Decoder(nn.Module):
         return table["bandwidth"].where(self.spec.masks & self.spec.lacks(table["bandwidth"]), 0)
 
     def _pieces(self, signal: Tensor) -> list[Tensor]:
-        """The last overlaps its neighbour, to be as long."""
         length, n_times = self.wiring.piece, signal.shape[-1]
         if length is None or n_times <= length:
             return [signal]
-        starts = [*range(0, n_times - length, length), n_times - length]
-        signal = self.spec.levelled(signal)
-        return [signal[..., start : start + length] for start in starts]
+        return pieces_of(self.spec.levelled(signal), length)
 
     def _checked(
         self, signal: Tensor, ch_names: Sequence[str] | None, positions: Positions | None

@@ -15,16 +15,14 @@ from evenband.decoding.familiar import Familiar
 from evenband.decoding.ocular import Ocular
 from evenband.dsp.bands import Band
 from evenband.dsp.trailing import lookahead_shapes
-from evenband.electrodes.names import electrodes_in
 from evenband.errors import EvenbandError
-from evenband.models.channels import missing, neighbour_weights, restricted, union
+from evenband.models.channels import can_be_averaged, missing, neighbour_weights, restricted, union
 from evenband.models.spectra import band_pass
 from evenband.recordings.recording import SFREQ
 from evenband.settings import Settings, Table
 from evenband.text import listed
 
 TRANSITION_HERTZ = 1.0
-_FEWEST_TO_AVERAGE = 8  # the average of fewer channels would take much of their signal
 _NOTICEABLY_NARROWER = 0.9
 _MOST_MISSING = 0.5
 _MOST_MISSING_FROM_AVERAGE = 0.25  # there, a missing channel changes all the others
@@ -69,9 +67,6 @@ class InputSpec(Settings):
         """With `any_reference`, a common one is to make no difference. `top` narrows the band."""
         montages, (low, high) = windows.present_montages, task.band
         names, default = montages[0].ch_names, Task().band
-        is_common = len(names) >= _FEWEST_TO_AVERAGE and all(
-            len(electrodes_in(n)) < 2 for n in names
-        )
         passband = Band(
             max(low - TRANSITION_HERTZ, 0) if low > default[0] else 0,
             min(high + TRANSITION_HERTZ if high != default[1] else SFREQ, top or SFREQ),
@@ -82,7 +77,7 @@ class InputSpec(Settings):
             task=task,
             bandwidth=min(windows.table["bandwidth"].min(), passband.high),
             passband=None if passband == (0, SFREQ) else passband,
-            averages=any_reference and is_common and task.reference is None,
+            averages=any_reference and can_be_averaged(names) and task.reference is None,
             masks=True,
         )
         return spec.model_copy(

@@ -9,11 +9,13 @@ from torch import Tensor
 
 from evenband.data.windows import Montage, Windows
 from evenband.electrodes import canonical_names, montage_positions, standard_position
+from evenband.electrodes.names import electrodes_in
 from evenband.errors import EvenbandError
 
 Positions = Tensor | np.ndarray | Sequence[Sequence[float]]
 
 _N_NEIGHBOURS = 4
+_FEWEST_TO_AVERAGE = 8  # the average of fewer channels would take much of their signal
 _SAME_PLACE_METRES = 1e-4
 _HEAD_RADIUS_LIMIT_METRES = 0.3
 
@@ -123,6 +125,12 @@ def conform(signal: Tensor, montage: Montage, wanted: Montage) -> Tensor:
     """The wanted channels in their order, a missing one interpolated from its neighbours."""
     with torch.autocast(signal.device.type, enabled=False):
         return torch.from_numpy(neighbour_weights(wanted, montage)).to(signal) @ signal
+
+
+def can_be_averaged(ch_names: Sequence[str]) -> bool:
+    """Whether they are enough, and share a reference. evenband-base was trained under this rule."""
+    is_unipolar = all(len(electrodes_in(name)) < 2 for name in ch_names)
+    return is_unipolar and len(ch_names) >= _FEWEST_TO_AVERAGE
 
 
 def missing(wanted: Sequence[str], present: Sequence[str]) -> list[str]:

@@ -16,6 +16,12 @@ def n_samples(seconds: float) -> int:
     return round(seconds * SFREQ)
 
 
+def pieces_of(signal: Tensor, length: int) -> list[Tensor]:
+    """Of at most `length` samples each. The last overlaps its neighbour, to be as long."""
+    last = max(0, signal.shape[-1] - length)
+    return [signal[..., start : start + length] for start in (*range(0, last, length), last)]
+
+
 @lru_cache(maxsize=64)
 def band_masks(bands: tuple[Band, ...], n_fft: int, device: torch.device) -> Tensor:
     """`(n_bands, n_fft // 2 + 1)`: 1 where a bin of the real FFT lies in the band."""

@@ -31,6 +31,7 @@ from evenband.models.prime.inputs import (
     separations,
 )
 from evenband.models.prime.network import Layer, QFormer, perceptron
+from evenband.models.spectra import pieces_of
 from evenband.recordings.recording import SFREQ
 from evenband.settings import Table
 
@@ -121,12 +122,10 @@ class PrimeEncoder(Encoder):
         return list(filter(None, [self.settings.doubt, self.settings.reading]))
 
     def encode(self, signal: Tensor, montage: Montage) -> Tensor:
-        n_times, size = signal.shape[-1], min(PIECE, signal.shape[-1])
-        starts = [*range(0, n_times - size, size), n_times - size]  # the last piece overlaps
-        pieces = torch.cat([signal[..., start : start + size] for start in starts])
+        pieces = pieces_of(signal, PIECE)
         tokens, answers = (
-            part.float().unflatten(0, (len(starts), -1)).mean(0)
-            for part in self._of_pieces(pieces, montage)
+            part.float().unflatten(0, (len(pieces), -1)).mean(0)
+            for part in self._of_pieces(torch.cat(pieces), montage)
         )
         parts = [answers[:, None].expand(-1, signal.shape[1], -1)]
         if not self.settings.answers_only:

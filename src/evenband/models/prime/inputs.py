@@ -9,9 +9,8 @@ from torch.nn import functional as F
 
 from evenband.data.windows import Montage
 from evenband.dsp.bands import Band, bands_of
-from evenband.electrodes.names import electrodes_in
 from evenband.models.brainpro.template import TEMPLATE
-from evenband.models.channels import neighbour_weights, standard_montage
+from evenband.models.channels import can_be_averaged, neighbour_weights, standard_montage
 from evenband.models.flattened import TOP_HERTZ, compressed, fourier_basis, log_spectra
 from evenband.models.matrices import logarithm, shrunk
 from evenband.models.spectra import (
@@ -39,7 +38,7 @@ _BANDS = (
 )
 _N_FOLLOWED = 3
 _SLOW_TERMS, _KEPT_TERMS = 7, 12  # cosines of a patch, 1 Hz apart
-FEWEST_OF_A_DENSE_CAP, _FEWEST_TO_AVERAGE = 6, 8
+FEWEST_OF_A_DENSE_CAP = 6
 _LANDMARK_METRES, _NEIGHBOURHOOD_METRES, _HEAD_METRES = 0.03, 0.05, 0.1
 _FLOOR = 1e-3  # of a window's mean power: a band that is cut off then carries nothing
 _SHRINKAGE = 0.01
@@ -137,7 +136,7 @@ def _derivations(montage: Montage, device: torch.device) -> Tensor:
 def _derivation_weights(montage: Montage) -> np.ndarray:
     """`(2 * n_channels, n_channels)`: under the average reference, then less their neighbours."""
     names, identity = montage.ch_names, np.eye(len(montage.ch_names))
-    is_common = len(names) >= _FEWEST_TO_AVERAGE and all(len(electrodes_in(n)) < 2 for n in names)
+    is_common = can_be_averaged(names)
     # At a fixed scale, so that a dense cap gives what a sparse one does.
     near = np.exp(-((separations(montage, montage) / _NEIGHBOURHOOD_METRES) ** 2)) * (1 - identity)
     near /= near.sum(1, keepdims=True).clip(min=1e-300)
