@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-Table = Mapping[str, Any]
+KeyValues = Mapping[str, Any]
 """Keys as a TOML table or keyword arguments give them, before a `Settings` class checks them."""
 
 

@@ -15,7 +15,7 @@ from evenband.errors import EvenbandError
 from evenband.experiment.job import PathLike
 from evenband.experiment.resolving import load_decoder
 from evenband.progress import say
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.storage.output_file import OutputFile
 from evenband.streaming import lsl
 from evenband.streaming.feed import Feed
@@ -115,7 +115,7 @@ def stream(
             yield row
 
 
-def _task(decoder: Decoder, keys: Table, name: str | None, is_replay: bool) -> Task:
+def _task(decoder: Decoder, keys: KeyValues, name: str | None, is_replay: bool) -> Task:
     if unknown := [f"`{key}`" for key in keys if key not in (*OWN_KEYS, *_READING_KEYS)]:
         known = listed([*OWN_KEYS, *_READING_KEYS], 20)
         raise EvenbandError(f"`stream` takes no {listed(unknown)}. Its task keys are {known}.")

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from evenband.progress import SPEAKS
 from evenband.results.audit import Audit
-from evenband.results.curve import NOT_COMPARABLE, Curve, OverPeople
+from evenband.results.curve import NOT_COMPARABLE, LearningCurve, OverPeople
 from evenband.results.scores import OVERLAP_MEANINGS, Results, Row
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.text import counted, listed, tallied
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def inspection(found: Mapping[str, Any]) -> None:
                 line(f"{what.replace('_', ' ').capitalize()}: {tallied(counts)}")
 
 
-def scores(content: Table) -> None:
+def scores(content: KeyValues) -> None:
     from evenband.report.answer import artefact_warning, subject_of
     from evenband.report.cohort import covariate_warning
     from evenband.report.verdict import of_transfer, zero_shot_notes
@@ -136,7 +136,7 @@ def scores(content: Table) -> None:
         _curve(curve)
 
 
-def _curve(curve: Curve) -> None:
+def _curve(curve: LearningCurve) -> None:
     line(f"{curve.model}, on each person's later trials (mean ± SD over people):")
     rows = [
         [point.trials, _spread(point), point.gain and f"{point.gain.mean:+.3f}", _spread(alone)]
@@ -159,7 +159,7 @@ def _seems_trained(result: Row) -> bool:
     return result.role == "twin" and not result.model.lower().startswith("random:")
 
 
-def audit(content: Table) -> None:
+def audit(content: KeyValues) -> None:
     for encoder in Audit(**content).encoders:
         line(encoder.name)
         for target in ("waveform", "power"):

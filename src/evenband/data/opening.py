@@ -20,7 +20,7 @@ from evenband.data.task import Task, anchored, read_task_keys
 from evenband.errors import EvenbandError, validated
 from evenband.progress import say
 from evenband.recordings.options import SHAPING_KEYS
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.storage import cache_folder, digest
 from evenband.text import listed
 
@@ -94,7 +94,7 @@ def announce(corpus: Corpus) -> None:
         say(f"{corpus.name}: {line}")
 
 
-def resolve(datas: Sequence[DataLike], task_keys: Table) -> list[Listing | Dataset]:
+def resolve(datas: Sequence[DataLike], task_keys: KeyValues) -> list[Listing | Dataset]:
     """A `Listing` for each DATA that is yet to be read from disk, and datasets for the rest."""
     if not len(datas):
         raise EvenbandError("No data was given. Name a recording, a folder or a task file.")
@@ -121,7 +121,7 @@ def resolve(datas: Sequence[DataLike], task_keys: Table) -> list[Listing | Datas
     return resolved
 
 
-def _resolve_path(keys: Table, name: str | None) -> Sequence[Listing | Dataset]:
+def _resolve_path(keys: KeyValues, name: str | None) -> Sequence[Listing | Dataset]:
     path = Path(keys["data"])
     if is_corpus(path):
         return [_with_keys(dataset, keys) for dataset in read_corpus(path)]
@@ -132,7 +132,7 @@ def _resolve_path(keys: Table, name: str | None) -> Sequence[Listing | Dataset]:
     return [find_listing(validated(Task, keys, "The task"), name)]
 
 
-def _with_keys(dataset: Dataset, keys: Table) -> Dataset:
+def _with_keys(dataset: Dataset, keys: KeyValues) -> Dataset:
     """A prepared dataset under other labels, windows or splits."""
     keys = {key: value for key, value in keys.items() if key != "data"}
     task = dataset.task.updated(keys)
@@ -153,7 +153,7 @@ def _with_keys(dataset: Dataset, keys: Table) -> Dataset:
     return dataset
 
 
-def _datasets(datas: Sequence[DataLike], task_keys: Table) -> list[Dataset]:
+def _datasets(datas: Sequence[DataLike], task_keys: KeyValues) -> list[Dataset]:
     found = resolve(datas, task_keys)
     return [cached(item) if isinstance(item, Listing) else item for item in found]
 

@@ -12,7 +12,7 @@ from evenband.errors import EvenbandError, validated
 from evenband.recordings.options import SHAPING_KEYS, ReadOptions, ReadOptionsWithClasses
 from evenband.recordings.recording import SFREQ
 from evenband.recordings.transform import OF_WINDOWS
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.storage import read_toml
 
 SHORTEST_WINDOW_SECONDS = 0.1
@@ -226,7 +226,7 @@ class Task(ReadOptions):
         """The keys that were set, as JSON."""
         return self.model_dump(mode="json", exclude_unset=True)
 
-    def updated(self, keys: Table) -> Self:
+    def updated(self, keys: KeyValues) -> Self:
         return validated(type(self), self.given() | dict(keys), "The task")
 
 
@@ -239,7 +239,7 @@ def read_task_keys(path: Path) -> dict[str, Any]:
     return anchored(keys, path.parent)
 
 
-def anchored(keys: Table, folder: Path) -> dict[str, Any]:
+def anchored(keys: KeyValues, folder: Path) -> dict[str, Any]:
     """`keys` without those that are None, and with paths taken from `folder`."""
     keys = {key: value for key, value in keys.items() if value is not None}
     for key in ("data", "table", "montage"):

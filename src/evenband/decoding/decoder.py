@@ -23,7 +23,7 @@ from evenband.models.channels import Positions, montage_of
 from evenband.models.encoder import Encoder
 from evenband.models.pooling import Pooling
 from evenband.models.spectra import pieces_of
-from evenband.settings import Settings, Table
+from evenband.settings import KeyValues, Settings
 from evenband.training.inference import inferred
 from evenband.training.runtime import Runtime
 
@@ -57,8 +57,8 @@ class Decoder(nn.Module):
         self.embedder, self.wiring = embedder, wiring
         self.heads: Sequence[Head] = nn.ModuleList(heads)  # type: ignore[assignment]
         self.register_buffer("offset", None)
-        self.score: Table = {}  # its cross-validated result, if `fit` made it
-        self.trained_on: Sequence[Table] = ()
+        self.score: KeyValues = {}  # its cross-validated result, if `fit` made it
+        self.trained_on: Sequence[KeyValues] = ()
 
     @property
     def classes(self) -> list[str]:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from evenband.models.kinds import Configured, class_of, settings_of
-from evenband.settings import Settings, Table
+from evenband.settings import KeyValues, Settings
 
 
 class Head(Configured, ABC):
@@ -37,7 +37,7 @@ class Head(Configured, ABC):
         return head
 
 
-def build_head(description: Table, source: object) -> Head:
+def build_head(description: KeyValues, source: object) -> Head:
     cls: type[Head] = class_of(Head, description, source, {})
     return cls(settings_of(cls, description, source))
 

@@ -19,7 +19,7 @@ from evenband.errors import EvenbandError
 from evenband.models.channels import can_be_averaged, missing, neighbour_weights, restricted, union
 from evenband.models.spectra import band_pass
 from evenband.recordings.recording import SFREQ
-from evenband.settings import Settings, Table
+from evenband.settings import KeyValues, Settings
 from evenband.text import listed
 
 TRANSITION_HERTZ = 1.0
@@ -57,7 +57,7 @@ class InputSpec(Settings):
     ocular: Ocular | None = None
 
     @field_serializer("task")
-    def _only_what_was_given(self, task: Task) -> Table:
+    def _only_what_was_given(self, task: Task) -> KeyValues:
         return task.given()
 
     @classmethod

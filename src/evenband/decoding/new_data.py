@@ -27,7 +27,7 @@ from evenband.models.prime.encoder import PrimeEncoder
 from evenband.progress import say
 from evenband.recordings.options import SHAPING_KEYS
 from evenband.recordings.transform import OF_WINDOWS, Preprocessing
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.text import counted, listed
 from evenband.training.runtime import Runtime
 
@@ -49,7 +49,7 @@ def keys_to_keep(corpus: Corpus) -> Task:
     return Task(**keys | {"classes": keys["classes"] or events or None})
 
 
-def open_like(spec: InputSpec, data: DataLike, task_keys: Table) -> Corpus:
+def open_like(spec: InputSpec, data: DataLike, task_keys: KeyValues) -> Corpus:
     """`data`, preprocessed, windowed and labelled as `spec` says, where that applies."""
     datas = listed_data(data)
     flags, in_file = anchored(task_keys, Path.cwd()), {}
@@ -170,7 +170,7 @@ def say_what_is_left_out(windows: Windows) -> dict[str, str]:
     return left_out
 
 
-def _imposed(fitted: Table, in_file: Table, flags: Table) -> Table:
+def _imposed(fitted: KeyValues, in_file: KeyValues, flags: KeyValues) -> KeyValues:
     """The decoder's keys that win over a task file's. A flag may not contradict the fixed ones."""
     asked = validated(Task, {**in_file, **flags}, "The task").model_dump(mode="json")
     imposed = {}
@@ -198,7 +198,7 @@ def _check_prepared(shard: Dataset, key: str, fitted: object) -> None:
 
 
 def _prepared(
-    datas: Sequence[DataLike], keys: Table, only: Collection[str] | None = None
+    datas: Sequence[DataLike], keys: KeyValues, only: Collection[str] | None = None
 ) -> Iterator[Dataset]:
     for item in resolve(datas, keys):
         if not isinstance(item, Listing):
@@ -211,7 +211,7 @@ def _prepared(
 
 
 def _retried(
-    shards: list[Dataset], datas: Sequence[DataLike], keys: Table, doubtful: list[str]
+    shards: list[Dataset], datas: Sequence[DataLike], keys: KeyValues, doubtful: list[str]
 ) -> list[Dataset]:
     """Files that an inherited `marker` or `rename` does not fit are read again without it."""
     choices = [[key] for key in doubtful] + [doubtful] * (len(doubtful) > 1)
@@ -238,7 +238,7 @@ def _is_troubled(index: pd.DataFrame) -> pd.Series:
     return index["reason"].notna() | index["dropped"].astype(str).str.contains('"duplicate')
 
 
-def _labelled(shard: Dataset, fitted: Table) -> Dataset:
+def _labelled(shard: Dataset, fitted: KeyValues) -> Dataset:
     """With the decoder's `label` and `classes`, if the data has such labels and none of its own."""
     task, label, classes = shard.task, fitted.get("label"), fitted.get("classes")
     has_column = shard.table is not None and label in shard.table.columns

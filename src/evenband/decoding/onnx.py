@@ -23,7 +23,7 @@ from evenband.models.wrapped import Wrapped
 from evenband.progress import say
 from evenband.recordings.recording import SFREQ
 from evenband.recordings.transform import Preprocessing
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.version import __version__
 
 _MOST_BYTES = 2**31 - 2**24  # of one protocol buffer, less room for the graph
@@ -120,7 +120,7 @@ def _n_times(module: Encoder | Decoder, window: float | None) -> int:
     return module.wiring.n_times
 
 
-def _metadata(module: Encoder | Decoder, montage: Montage, n_times: int) -> Table:
+def _metadata(module: Encoder | Decoder, montage: Montage, n_times: int) -> KeyValues:
     metadata = {
         "evenband": __version__,
         "ch_names": montage.ch_names,
@@ -140,7 +140,7 @@ def _metadata(module: Encoder | Decoder, montage: Montage, n_times: int) -> Tabl
     }
 
 
-def _live(task: Task, n_times: int) -> Table:
+def _live(task: Task, n_times: int) -> KeyValues:
     """How to make `signal` from an amplifier's samples, as `Stream` does."""
     band_pass = task.filter()
     reference = task.reference if isinstance(task.reference, list) else []

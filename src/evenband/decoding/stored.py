@@ -12,7 +12,7 @@ from evenband.errors import EvenbandError, validated
 from evenband.models.checkpoint import WEIGHTS, load_strictly, load_tensors, save_tensors
 from evenband.models.checksums import weights_digest
 from evenband.models.registry import build_encoder
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.storage import read_versioned, write_json
 from evenband.training.runtime import CPU
 
@@ -24,17 +24,17 @@ WITHIN_A_RUN = "decoder"  # the folder itself holds a checkpoint
 class Description(Wiring):
     kind: str = "decoder"
     format_version: int = FORMAT_VERSION
-    score: Table
+    score: KeyValues
     input: InputSpec
-    encoders: list[Table]
+    encoders: list[KeyValues]
     names: list[str]
     blocks: list[Block]
-    heads: list[Table]
-    trained_on: list[Table]
+    heads: list[KeyValues]
+    trained_on: list[KeyValues]
     weights: str | None  # a digest, so that the files of two decoders cannot be mixed
 
 
-def describe(decoder: Decoder) -> Table:
+def describe(decoder: Decoder) -> KeyValues:
     embedder = decoder.embedder
     return Description(
         **dict(decoder.wiring),
@@ -57,7 +57,7 @@ def save_decoder(decoder: Decoder, folder: Path) -> None:
 
 def read_decoder(folder: Path) -> Decoder:
     path = folder / DESCRIPTION
-    content: Table = read_versioned(path, "decoder", FORMAT_VERSION)
+    content: KeyValues = read_versioned(path, "decoder", FORMAT_VERSION)
     tensors = load_tensors(folder / WEIGHTS)
     if content["format_version"] == 1:
         try:
@@ -83,7 +83,9 @@ def read_decoder(folder: Path) -> Decoder:
     return decoder.eval()
 
 
-def _from_format_1(old: Table, tensors: dict[str, Tensor]) -> tuple[Table, dict[str, Tensor]]:
+def _from_format_1(
+    old: KeyValues, tensors: dict[str, Tensor]
+) -> tuple[KeyValues, dict[str, Tensor]]:
     """It had one encoder and one head. A stack was an encoder of the kind `joined`."""
     head, is_stack = dict(old["readout"]), old["encoder"]["kind"] == "joined"
     alone = {"encoder": old["encoder"], "views": head.pop("views")}

@@ -29,7 +29,7 @@ from evenband.models.channels import missing
 from evenband.progress import say
 from evenband.recordings.recording import SFREQ
 from evenband.recordings.transform import Preprocessing
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.text import counted, listed
 from evenband.training.runtime import Runtime
 
@@ -61,7 +61,7 @@ class Estimator(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _remember(self, arguments: Table) -> None:
+    def _remember(self, arguments: KeyValues) -> None:
         for name in self._get_param_names():
             setattr(self, name, arguments[name])
 

@@ -17,7 +17,13 @@ from evenband.decoding.features import FeatureStore
 from evenband.decoding.learners.learner import Learner
 from evenband.errors import EvenbandError
 from evenband.evaluation.cross_validation import fit_fold
-from evenband.results.curve import NOT_COMPARABLE, ONE_STRETCH, Curve, CurvePoint, OverPeople
+from evenband.results.curve import (
+    NOT_COMPARABLE,
+    ONE_STRETCH,
+    CurvePoint,
+    LearningCurve,
+    OverPeople,
+)
 from evenband.text import listed
 
 _FEWEST_LATER = 4
@@ -80,7 +86,7 @@ class CurvePlan:
                 answers = self._alone(learner, session.first[:size], later.windows, seed)
                 yield known.assign(trials=size, method="alone", prediction=answers)
 
-    def curve(self, model: str, predictions: pd.DataFrame) -> Curve:
+    def curve(self, model: str, predictions: pd.DataFrame) -> LearningCurve:
         scores = scores_of(predictions)
         points = [
             CurvePoint(
@@ -93,7 +99,7 @@ class CurvePlan:
             for (trials, method), own in scores.iterrows()
         ]
         note = NOT_COMPARABLE + f" {ONE_STRETCH}" * has_single_stretches(self.store.windows.table)
-        return Curve(model=model, points=points, left_out=self.left_out, note=note)
+        return LearningCurve(model=model, points=points, left_out=self.left_out, note=note)
 
     def _alone(self, learner: Learner, train: np.ndarray, test: Windows, seed: int) -> np.ndarray:
         """It takes two trials to learn a class."""

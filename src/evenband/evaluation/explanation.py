@@ -17,7 +17,7 @@ from evenband.dsp.bands import Band
 from evenband.evaluation.measures import BANDS, HERTZ, Measures, measured, step_centres
 from evenband.evaluation.people import curve_over, evenly
 from evenband.recordings.recording import SFREQ
-from evenband.results.explanation import Curve, Explanation
+from evenband.results.explanation import Explanation, MeanAndError
 
 _WINDOW = ["recording", "onset"]
 _MOST_WINDOWS, _FEWEST_WINDOWS = 3000, 800
@@ -145,7 +145,7 @@ class Explainer:
             values = np.maximum(values, np.interp(centres, frames, found.envelope.max((0, 1))))
         return _named((f"{offset + at / SFREQ:z.3f}" for at in centres), values)
 
-    def _spectra_at(self, channel: int) -> dict[str, Curve]:
+    def _spectra_at(self, channel: int) -> dict[str, MeanAndError]:
         levels = _DECIBELS * self._spectra[:, channel, self._in_band]
         is_known = np.isfinite(levels).all(1)
         return {

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from evenband.results.explanation import Curve
+from evenband.results.explanation import MeanAndError
 
 
 def evenly(groups: np.ndarray, most: int) -> np.ndarray:
@@ -16,15 +16,15 @@ def evenly(groups: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.concatenate(chosen))
 
 
-def curve_over(clusters: np.ndarray, values: np.ndarray) -> Curve:
+def curve_over(clusters: np.ndarray, values: np.ndarray) -> MeanAndError:
     """From `(n_windows, n_points)`."""
     means = pd.DataFrame(values).groupby(clusters).mean()
     return curve(means.mean().to_numpy(), means.sem().to_numpy())
 
 
-def curve(mean: np.ndarray, error: np.ndarray) -> Curve:
+def curve(mean: np.ndarray, error: np.ndarray) -> MeanAndError:
     """An error that one person cannot give is 0."""
-    return Curve(mean=rounded(mean), error=rounded(error))
+    return MeanAndError(mean=rounded(mean), error=rounded(error))
 
 
 def rounded(values: np.ndarray) -> list[float]:

@@ -22,7 +22,7 @@ from evenband.evaluation.uncertainty import interval, mean_hits
 from evenband.experiment.anonymity import training_record
 from evenband.experiment.job import PathLike
 from evenband.progress import say
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.text import counted, listed
 from evenband.training.runtime import Runtime
 
@@ -112,7 +112,7 @@ def _was_trained_on(decoder: Decoder, corpus: Corpus) -> bool:
     return bool(seen)
 
 
-def _with_labels(person: Person) -> tuple[Decoder, Table]:
+def _with_labels(person: Person) -> tuple[Decoder, KeyValues]:
     lesson = Lesson(person)
     (decoder, own_share), person = lesson.adapted(), lesson.person
     table, target = person.windows.table, decoder.target
@@ -136,7 +136,9 @@ def _with_labels(person: Person) -> tuple[Decoder, Table]:
     return decoder, {"adapted": "with labels", **score, "ci": ci, "ci_over": unit}
 
 
-def _without_labels(person: Person, corpus: Corpus, is_calibrated: bool) -> tuple[Decoder, Table]:
+def _without_labels(
+    person: Person, corpus: Corpus, is_calibrated: bool
+) -> tuple[Decoder, KeyValues]:
     decoder, table = person.decoder, person.windows.table
     if len(table) < _FEWEST_UNLABELLED:
         raise EvenbandError(

@@ -14,7 +14,7 @@ from evenband.data.corpus import Corpus
 from evenband.data.names import name_key, natural_key
 from evenband.data.provenance import provenance
 from evenband.results.record import Record
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.storage import digest
 
 _FOLDERS_OF_A_PATH = re.compile(r"(?:^|(?<=:))(?:[A-Za-z]:)?[/\\~][^:]*[/\\](?=[^/\\])")
@@ -68,9 +68,9 @@ def without_folders(value: Any) -> Any:
 def training_record(
     corpus: Corpus,
     used: pd.Series | None = None,
-    pretrained_on: Sequence[Table] = (),
+    pretrained_on: Sequence[KeyValues] = (),
     is_complete: bool = True,
-) -> list[Table]:
+) -> list[KeyValues]:
     """What a decoder keeps to recognise its training data. Hashes of samples catch a leak.
 
     `used` names the recordings that it was fitted on, if not all. Hashes of names could be guessed,

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.training.recipes import merged
 
 
-def addressed(table: Table) -> dict[str, Table]:
+def addressed(table: KeyValues) -> dict[str, KeyValues]:
     """The tables for one model each, such as `[encoder.LUNA]`, by that name."""
     return {
         name: value
@@ -16,7 +16,7 @@ def addressed(table: Table) -> dict[str, Table]:
     }
 
 
-def encoder_table(table: Table, *names: str) -> dict[str, Any]:
+def encoder_table(table: KeyValues, *names: str) -> dict[str, Any]:
     """The plain keys, then the tables of `names`, of which the last wins.
 
     A name needs no `braindecode:`, and an untrained twin goes by the name of its model.

@@ -27,7 +27,7 @@ from evenband.experiment.study import Study
 from evenband.models.channels import missing
 from evenband.progress import say
 from evenband.results.scores import Overlap, Row, Scores
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.text import counted, listed
 
 
@@ -38,7 +38,7 @@ class ExternalStudy(Study):
     """
 
     def __init__(
-        self, applied: Applied, data: DataLike, task_keys: Table, job: Job, repeats: int
+        self, applied: Applied, data: DataLike, task_keys: KeyValues, job: Job, repeats: int
     ) -> None:
         self.applied, self.decoder = applied, applied.decoder
         if job.mode != "probe":

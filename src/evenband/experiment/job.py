@@ -20,7 +20,7 @@ from evenband.models.encoder import Encoder
 from evenband.models.pooling import Pooling
 from evenband.progress import say
 from evenband.results.record import DataStamp, Record
-from evenband.settings import Settings, Table
+from evenband.settings import KeyValues, Settings
 from evenband.storage import digest, read_toml
 from evenband.text import listed
 from evenband.training.recipes import Recipe, make_recipe, merged
@@ -29,7 +29,7 @@ from evenband.training.schedule import EXECUTION
 from evenband.version import __version__, versions
 
 PathLike = str | os.PathLike[str]
-ConfigLike = PathLike | Table | None
+ConfigLike = PathLike | KeyValues | None
 
 
 class SelectSettings(Settings):
@@ -59,13 +59,13 @@ class Config(Settings):
     """The tables of a `--config` file. The first four change a recipe."""
 
     window: float | None = Field(None, gt=0)
-    encoder: Table = {}
-    objective: Table = {}
-    training: Table = {}
+    encoder: KeyValues = {}
+    objective: KeyValues = {}
+    training: KeyValues = {}
     select: SelectSettings = SelectSettings()
     probe: ProbeSettings = ProbeSettings()
     auto: AutoSettings = AutoSettings()
-    finetune: Table = {}
+    finetune: KeyValues = {}
     audit: AuditSettings = AuditSettings()
     erp: ErpSettings = ErpSettings()
     controls: tuple[str, ...] | None = None  # by default, those that suit the task
@@ -161,22 +161,22 @@ class Job:
         )
 
 
-def tables_of(config: ConfigLike) -> Table:
+def tables_of(config: ConfigLike) -> KeyValues:
     return read_toml(Path(config)) if isinstance(config, str | os.PathLike) else config or {}
 
 
-def training_flags(steps: int | None, epochs: float | None, batch_size: int | None) -> Table:
+def training_flags(steps: int | None, epochs: float | None, batch_size: int | None) -> KeyValues:
     if steps is not None and epochs is not None:
         raise EvenbandError("--steps and --epochs both set the length of training. Give one.")
     return {"steps": steps, "epochs": epochs, "batch_size": batch_size}
 
 
-def _task_keys(corpus: Corpus) -> Table:
+def _task_keys(corpus: Corpus) -> KeyValues:
     # What the paths led to is in the corpus's fingerprint.
     return corpus.task.model_dump(mode="json", exclude={"data", "table", "montage"})
 
 
-def _given(flags: Table) -> Table:
+def _given(flags: KeyValues) -> KeyValues:
     return {
         key: _given(value) if isinstance(value, Mapping) else value
         for key, value in flags.items()

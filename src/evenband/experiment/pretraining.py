@@ -9,7 +9,7 @@ from evenband.experiment.branches import BRANCHES_FILE, write_branches
 from evenband.experiment.job import Job
 from evenband.models.checkpoint import WEIGHTS, Checkpoint, saved_step
 from evenband.progress import say
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.storage.folder import OutputFolder
 from evenband.text import counted
 from evenband.training.pretraining import FILES, SNAPSHOT_FILES, Pretraining, fitted_window
@@ -41,7 +41,7 @@ def write_checkpoint(
     return Checkpoint(output.path)
 
 
-def pretraining_request(recipe: Recipe, corpora: Sequence[Corpus], job: Job) -> Table:
+def pretraining_request(recipe: Recipe, corpora: Sequence[Corpus], job: Job) -> KeyValues:
     """What a resumed run must share with the first. It may go on on other hardware."""
     requests = [job.request("pretrain", corpus) for corpus in corpora]
     datasets = {

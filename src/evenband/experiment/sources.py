@@ -28,7 +28,7 @@ from evenband.models.shipped import BASE, BASE_FOLDER
 from evenband.models.wrapped import Wrapped, detached
 from evenband.progress import say
 from evenband.results.scores import Overlap, Role
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.storage import cache_folder, digest
 from evenband.training.pretraining import Pretraining, fitted_window
 from evenband.training.recipes import Recipe
@@ -83,7 +83,7 @@ class EncoderSource(ABC):
         return False
 
     @property
-    def trained_on(self) -> Sequence[Table]:
+    def trained_on(self) -> Sequence[KeyValues]:
         return []
 
     @property
@@ -131,7 +131,7 @@ def overlap_of(sources: Sequence[EncoderSource], corpus: Corpus, tested: Fold) -
 
 @dataclass(frozen=True)
 class FeatureSet(EncoderSource):
-    description: Table
+    description: KeyValues
 
     @property
     def role(self) -> Role:
@@ -154,7 +154,7 @@ class Stored(EncoderSource):
         return cls(BASE, Checkpoint(BASE_FOLDER))
 
     @property
-    def trained_on(self) -> Sequence[Table]:
+    def trained_on(self) -> Sequence[KeyValues]:
         return self.checkpoint.config["trained_on"]
 
     @property
@@ -292,7 +292,7 @@ class Instance(EncoderSource):
         return self.instance.identity()
 
     @property
-    def trained_on(self) -> Sequence[Table]:
+    def trained_on(self) -> Sequence[KeyValues]:
         return self.instance.trained_on
 
     @property

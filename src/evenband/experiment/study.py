@@ -51,7 +51,7 @@ from evenband.experiment.resolving import resolve_model
 from evenband.experiment.scorable import scorable_windows, usual_controls
 from evenband.experiment.sources import Context, EncoderSource, Stored, overlap_of
 from evenband.progress import progress, say
-from evenband.results.curve import ONE_STRETCH, Curve
+from evenband.results.curve import ONE_STRETCH, LearningCurve
 from evenband.results.explanation import Erp
 from evenband.results.scores import EYES, Comparison, Confound, FoldGroups, Results, Row, Scores
 from evenband.storage import write_json
@@ -341,7 +341,7 @@ class Study:
         output.write(AVERAGES, write_table, averages.table)
         return erp
 
-    def _curve(self, model: Model, output: OutputFolder) -> Curve:
+    def _curve(self, model: Model, output: OutputFolder) -> LearningCurve:
         plan, seed, folds = self._curve_plan, self.job.seed, self._first_draw
         assert plan is not None
         fits = self._fits_for_curves.pop(model.name)  # none, if its scores were resumed

@@ -15,7 +15,7 @@ from evenband.models.checksums import weights_digest
 from evenband.models.kinds import Configured
 from evenband.models.pooling import Pooling, View, pool
 from evenband.recordings.recording import SFREQ
-from evenband.settings import Settings, Table
+from evenband.settings import KeyValues, Settings
 from evenband.storage import digest
 
 
@@ -81,7 +81,7 @@ class Encoder(Configured, ABC):
     """How many layers `at_layer` can choose from."""
     parts: Mapping[str, slice] = {}
     """Named runs of a token's features that hold different things."""
-    trained_on: Sequence[Table] = ()
+    trained_on: Sequence[KeyValues] = ()
     """Hashes of its pretraining data, from its checkpoint."""
     needs_fit: ClassVar[bool] = False
     """Whether it has no features before `fit`."""
@@ -95,7 +95,7 @@ class Encoder(Configured, ABC):
     """Whether it starts untrained and learns from labels, and so is trained in either mode."""
     downstream_keys: ClassVar[frozenset[str]] = frozenset()
     """The settings that say how it is used, and so can change after pretraining."""
-    finetuning: ClassVar[Table] = {}
+    finetuning: ClassVar[KeyValues] = {}
     """Fine-tuning settings that suit it better than the general defaults."""
 
     def __init__(self, settings: Settings) -> None:
@@ -142,7 +142,7 @@ class Encoder(Configured, ABC):
         """A copy adapted to the training windows."""
         return self
 
-    def for_task(self, process: str | None, settings: Table) -> Self:
+    def for_task(self, process: str | None, settings: KeyValues) -> Self:
         """This encoder as a task of that `process` uses it. `settings` is the `[encoder]` table."""
         return self
 

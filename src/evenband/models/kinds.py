@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from torch import nn
 
 from evenband.errors import EvenbandError, validated
-from evenband.settings import Settings, Table
+from evenband.settings import KeyValues, Settings
 from evenband.storage import checksum
 
 _DEFINED: list[type["Configured"]] = []
@@ -37,7 +37,7 @@ class Configured(nn.Module):
 
 
 def class_of[Found: "Configured"](
-    base: Any, description: Table, source: object, listed: Mapping[str, type[Found]]
+    base: Any, description: KeyValues, source: object, listed: Mapping[str, type[Found]]
 ) -> type[Found]:
     """The class among `listed` that `description` names, or else the latest such subclass."""
     known: dict[Any, Any] = {
@@ -52,6 +52,6 @@ def class_of[Found: "Configured"](
     return known[kind]
 
 
-def settings_of(cls: type[Configured], description: Table, source: object) -> Any:
+def settings_of(cls: type[Configured], description: KeyValues, source: object) -> Any:
     given = {key: value for key, value in description.items() if key != "kind"}
     return validated(cls.settings_type, given, source)

@@ -12,7 +12,7 @@ from evenband.models.mlp import MlpEncoder
 from evenband.models.outside import ADAPTERS
 from evenband.models.prime.encoder import PrimeEncoder
 from evenband.models.tangent import Lagged, Riemann, Xdawn
-from evenband.settings import Table
+from evenband.settings import KeyValues
 
 _NETWORKS: list[type[Encoder]] = [
     EvenbandEncoder,
@@ -39,11 +39,11 @@ ENCODERS = {
 }
 
 
-def encoder_class(description: Table, source: object) -> type[Encoder]:
+def encoder_class(description: KeyValues, source: object) -> type[Encoder]:
     return class_of(Encoder, description, source, ENCODERS)
 
 
-def build_encoder(description: Table, source: object = "encoder") -> Encoder:
+def build_encoder(description: KeyValues, source: object = "encoder") -> Encoder:
     """A fresh encoder from `{"kind": ..., **settings}`."""
     cls = encoder_class(description, source)
     return cls(settings_of(cls, description, source))

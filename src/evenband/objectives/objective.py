@@ -9,7 +9,7 @@ from torch import Tensor
 from evenband.data.batches import SubBatch
 from evenband.models.encoder import Encoder
 from evenband.models.kinds import Configured
-from evenband.settings import Settings, Table
+from evenband.settings import KeyValues, Settings
 
 Batch = Sequence[SubBatch[Tensor]]
 
@@ -62,6 +62,6 @@ class Objective(Configured, ABC):
         the undivided batch. Names, and any change to a buffer, must follow from `whole` alone.
         """
 
-    def example(self, batch: Batch) -> Table | None:
+    def example(self, batch: Batch) -> KeyValues | None:
         """One window's target beside its prediction, with the keys of `PretrainingExample`."""
         return None

@@ -16,7 +16,7 @@ from evenband.report.page import (
     span,
 )
 from evenband.report.scores import mean_and_sd
-from evenband.results.curve import Curve
+from evenband.results.curve import LearningCurve
 from evenband.results.scores import Results
 from evenband.text import counted, listed
 
@@ -42,7 +42,7 @@ def sections(content: Results) -> list[Section]:
     return [Section("How many trials are needed", [Paragraph(method), *blocks], summary)]
 
 
-def _sentence(curve: Curve) -> str:
+def _sentence(curve: LearningCurve) -> str:
     last = {point.method: point for point in curve.points}
     return (
         f"After adapting to {counted(last['adapted'].trials, 'trial')} of a person, {curve.model} "
@@ -52,7 +52,7 @@ def _sentence(curve: Curve) -> str:
     )
 
 
-def _blocks(curve: Curve, chance: float) -> list[Block]:
+def _blocks(curve: LearningCurve, chance: float) -> list[Block]:
     numbers = pd.DataFrame(
         [(p.method, p.trials, p.mean, p.sd, *(p.ci or (p.mean,) * 2)) for p in curve.points],
         columns=["method", "trials", "mean", "sd", "low", "high"],

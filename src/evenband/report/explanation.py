@@ -22,7 +22,7 @@ from evenband.report.page import (
 )
 from evenband.report.scalp import Sites, scalp_maps
 from evenband.report.verdict import marked
-from evenband.results.explanation import Curve, Explanation
+from evenband.results.explanation import Explanation, MeanAndError
 from evenband.results.scores import Results, Row
 from evenband.text import counted, joined
 
@@ -68,7 +68,9 @@ def in_words(found: Explanation) -> str:
     return f"{where}, at {joined(bands)} Hz{when}"
 
 
-def draw_curve(axes: "Axes", x: Sequence[float], curve: Curve, colour: object, name: str) -> None:
+def draw_curve(
+    axes: "Axes", x: Sequence[float], curve: MeanAndError, colour: object, name: str
+) -> None:
     """With a standard error on either side."""
     mean, error = np.array(curve.mean), np.array(curve.error)
     axes.plot(x, mean, color=colour, lw=1.3, label=label(name, 28))

@@ -24,7 +24,7 @@ from evenband.report.page import (
     plot,
 )
 from evenband.results.audit import PretrainingExample
-from evenband.settings import Table as Keys
+from evenband.settings import KeyValues
 from evenband.text import counted
 
 if TYPE_CHECKING:
@@ -66,7 +66,9 @@ def read_curves(path: Path, n_steps: int) -> Curves | None:
     )
 
 
-def section(checkpoint: Keys, curves: Curves | None, example: PretrainingExample | None) -> Section:
+def section(
+    checkpoint: KeyValues, curves: Curves | None, example: PretrainingExample | None
+) -> Section:
     recipe, data, steps = checkpoint["recipe"], checkpoint["data"], checkpoint["steps"]
     took = f", in about {duration(curves.seconds_per_step * steps)}" if curves else ""
     blocks: list[Block] = [

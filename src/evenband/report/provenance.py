@@ -4,14 +4,14 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 
 from evenband.report.page import Block, Section, Subsection, Table
-from evenband.settings import Table as Keys
+from evenband.settings import KeyValues
 
 
 def section(
-    datasets: Sequence[Keys],
-    checkpoint: Keys | None,
-    record: Keys | None,
-    more: Keys | None = None,
+    datasets: Sequence[KeyValues],
+    checkpoint: KeyValues | None,
+    record: KeyValues | None,
+    more: KeyValues | None = None,
 ) -> Section:
     """`record` is any result that holds what `Job.record` gives. `more` adds folded tables."""
     made = {**(checkpoint or {}), **(record or {})}
@@ -38,7 +38,7 @@ def section(
     return Section("How this was made", blocks)
 
 
-def _flat(table: Keys, prefix: str = "") -> Iterator[list[str]]:
+def _flat(table: KeyValues, prefix: str = "") -> Iterator[list[str]]:
     for key, value in table.items():
         if isinstance(value, Mapping):
             yield from _flat(value, f"{prefix}{key}.")

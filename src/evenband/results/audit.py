@@ -2,7 +2,7 @@
 
 from evenband.results.record import Interval, Record, Result
 from evenband.results.scores import Overlap, Role
-from evenband.settings import Table
+from evenband.settings import KeyValues
 
 
 class Figures[Value](Result):
@@ -111,5 +111,5 @@ class Audit(Record):
     encoders: list[Entry]
     bands: list[float]
     sample: SampleSummary
-    settings: Table
-    models: Table
+    settings: KeyValues
+    models: KeyValues

@@ -33,7 +33,7 @@ class CurvePoint(OverPeople):
     per_subject: dict[str, float]
 
 
-class Curve(Result):
+class LearningCurve(Result):
     model: str
     points: list[CurvePoint]
     left_out: list[str]

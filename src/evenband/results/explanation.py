@@ -3,7 +3,7 @@
 from evenband.results.record import Interval, Result
 
 
-class Curve(Result):
+class MeanAndError(Result):
     """A mean over people, and its standard error."""
 
     mean: list[float]
@@ -21,7 +21,7 @@ class Explanation(Result):
     """By seconds from the event."""
     maps: dict[str, dict[str, float]]
     """For each band, `channels` within it."""
-    spectra: dict[str, Curve]
+    spectra: dict[str, MeanAndError]
     """Each class's, at `frequencies` and the most important channel, in dB re 1 µV²/Hz."""
 
     @property
@@ -33,7 +33,7 @@ class Evoked(Result):
     """A class's average, or the difference of two, in µV."""
 
     name: str
-    waves: dict[str, Curve]
+    waves: dict[str, MeanAndError]
     """At the channels that are shown."""
     maps: dict[str, list[float]]
     """For every channel, its mean within each of `Erp.spans`."""
@@ -58,7 +58,7 @@ class Cluster(Result):
 
 class OverTime(Result):
     times: list[float]
-    balanced_accuracy: Curve
+    balanced_accuracy: MeanAndError
     clusters: list[Cluster]
     """Those with p ≤ 0.05, corrected for all the times."""
     n_permutations: int

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
-from evenband.settings import Table
+from evenband.settings import KeyValues
 
 Interval = tuple[float, float]
 
@@ -16,7 +16,7 @@ class Result(BaseModel):
         return self.model_dump(mode="json")
 
     @model_serializer(mode="wrap")
-    def _without_what_does_not_apply(self, dump: SerializerFunctionWrapHandler) -> Table:
+    def _without_what_does_not_apply(self, dump: SerializerFunctionWrapHandler) -> KeyValues:
         optional = {
             name for name, field in type(self).model_fields.items() if field.default is None
         }
@@ -32,8 +32,8 @@ class DataStamp(Result):
 class Record(Result):
     format_version: int = 1
     data: DataStamp
-    task: Table
-    config: Table
+    task: KeyValues
+    config: KeyValues
     seed: int
     device: str
     precision: str

@@ -6,10 +6,10 @@ from typing import Literal
 from pydantic import ConfigDict
 
 from evenband.results.cohort import Covariate, Kept, Subgroup
-from evenband.results.curve import Curve, OverPeople
+from evenband.results.curve import LearningCurve, OverPeople
 from evenband.results.explanation import Erp, Explanation
 from evenband.results.record import Interval, Record, Result
-from evenband.settings import Table
+from evenband.settings import KeyValues
 
 Role = Literal[
     "encoder",
@@ -97,7 +97,7 @@ class Procedure(Result):
     reference: str | list[str]
     ocular_sources: list[int] | None = None
     """How many each fold removed."""
-    schedule: Table | None = None
+    schedule: KeyValues | None = None
     """Of training on the labels by gradient descent."""
 
 
@@ -157,7 +157,7 @@ class Results(Record):
     not_scored: list[str] = []
     """Why a usual control is missing."""
     erp: Erp | None = None
-    curves: list[Curve] | None = None
+    curves: list[LearningCurve] | None = None
     sites: dict[str, tuple[float, float, float]] = {}
     """Where the channels lie, in metres in MNE's head frame."""
     repeats: int = 1
@@ -167,7 +167,7 @@ class Results(Record):
     unit: str
     folds: list[FoldGroups]
     seeds: list[int]
-    models: Table
+    models: KeyValues
 
     @property
     def is_number(self) -> bool:

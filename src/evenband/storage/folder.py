@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from evenband.errors import EvenbandError
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.storage import LEDGER, checksum, digest, read_json, write_json
 from evenband.version import code_version
 
@@ -37,7 +37,7 @@ class OutputFolder:
 
     def __init__(self, path: Path, memos: str, lead: Callable[..., Any]) -> None:
         self.path, self._memos, self.lead = path, memos, lead
-        self._request: Table = {}
+        self._request: KeyValues = {}
         self._files: dict[str, str] = {}
         self._pending: Sequence[str] = ()
         self._by_hash: set[str] = set()
@@ -47,7 +47,7 @@ class OutputFolder:
     def open(
         cls,
         out: Any,
-        request: Table,
+        request: KeyValues,
         writes: Sequence[str],
         overwrite: bool,
         reads: Iterable[Path] = (),
@@ -138,7 +138,7 @@ class OutputFolder:
 
     def _claim(
         self,
-        request: Table,
+        request: KeyValues,
         writes: Sequence[str],
         hashed: Sequence[str],
         overwrite: bool,
@@ -195,7 +195,7 @@ class OutputFolder:
         write_json(self.path / LEDGER, ledger)
 
 
-def _differences(old: Table, new: Table) -> list[str]:
+def _differences(old: KeyValues, new: KeyValues) -> list[str]:
     keys = []
     for key in {**old, **new}:
         before, after = old.get(key), new.get(key)

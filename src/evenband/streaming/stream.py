@@ -26,7 +26,7 @@ from evenband.models.channels import missing
 from evenband.progress import say
 from evenband.recordings.recording import SFREQ
 from evenband.recordings.source import check_rate
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.streaming.cleaning import Cleaner
 from evenband.streaming.history import History
 from evenband.text import listed
@@ -255,7 +255,7 @@ def _index(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names)
 
 
-def live_task(spec: InputSpec, keys: Table) -> Task:
+def live_task(spec: InputSpec, keys: KeyValues) -> Task:
     """The decoder's task with `keys`, reading only the decoder's channels."""
     task = spec.task.updated({key: value for key, value in keys.items() if value is not None})
     restores = task.restore_reference
@@ -265,7 +265,7 @@ def live_task(spec: InputSpec, keys: Table) -> Task:
     return task.updated({"pick": pick, "restore_reference": restores})
 
 
-def _check(decoder: Decoder, threshold: float | None, task_keys: Table) -> None:
+def _check(decoder: Decoder, threshold: float | None, task_keys: KeyValues) -> None:
     if unit := decoder.wiring.centred_by:
         raise EvenbandError(
             f"This decoder is calibrated to each {unit}, which a stream cannot wait for. Run "

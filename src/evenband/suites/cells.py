@@ -25,7 +25,7 @@ from evenband.experiment.resolving import known_names, resolve_auto, resolve_mod
 from evenband.experiment.sources import FeatureSet, ToPretrain, Untrained
 from evenband.experiment.study import Study
 from evenband.progress import say
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.storage import digest
 from evenband.storage.folder import Codec, OutputFolder
 from evenband.suites.conditions import cost, fewer_labels, without_channels
@@ -86,7 +86,7 @@ class Planner:
     """Opens the data and checks every entry, so that a mistake shows before any training."""
 
     def __init__(
-        self, suite: Suite, tasks: Sequence[NamedTask], job: Job, overrides: Table
+        self, suite: Suite, tasks: Sequence[NamedTask], job: Job, overrides: KeyValues
     ) -> None:
         self.suite, self.tasks, self.job, self.overrides = suite, tasks, job, overrides
         self._corpora: dict[str, Corpus] = {}
@@ -94,7 +94,7 @@ class Planner:
         self._pooled: dict[tuple[Corpus, ...], list[Corpus]] = {}
 
     def entries(
-        self, name: str, point: str | None = None, changes: Table | None = None
+        self, name: str, point: str | None = None, changes: KeyValues | None = None
     ) -> list[Entry]:
         """The model `name` on each task."""
         each_task = [
@@ -129,7 +129,7 @@ class Planner:
             entries.append(Entry(name, task.name, point, settings, job, model, corpus, study))
         return entries
 
-    def _open(self, data: DataLike, keys: Table) -> Corpus:
+    def _open(self, data: DataLike, keys: KeyValues) -> Corpus:
         key = repr([data if isinstance(data, str | Path) else id(data), sorted(keys.items())])
         if key not in self._corpora:
             self._corpora[key] = open_corpus(data, **keys)

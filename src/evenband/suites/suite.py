@@ -21,7 +21,7 @@ from evenband.data.task import anchored
 from evenband.decoding.learners.learner import Mode
 from evenband.errors import EvenbandError, validated
 from evenband.experiment.job import Config
-from evenband.settings import Settings, Table
+from evenband.settings import KeyValues, Settings
 from evenband.storage import read_toml
 from evenband.suites.headlines import EVERY_METRIC
 from evenband.text import listed
@@ -185,7 +185,9 @@ class Suite(Settings):
             )
         return _with_names(tasks)
 
-    def cell_settings(self, name: str, task: NamedTask, changes: Sequence[Table]) -> CellSettings:
+    def cell_settings(
+        self, name: str, task: NamedTask, changes: Sequence[KeyValues]
+    ) -> CellSettings:
         layers = [
             self.settings,
             {"task": task.keys},

@@ -1,9 +1,9 @@
 """The model card that travels with each checkpoint."""
 
-from evenband.settings import Table
+from evenband.settings import KeyValues
 
 
-def model_card(config: Table) -> str:
+def model_card(config: KeyValues) -> str:
     recipe, contract, data = config["recipe"], config["contract"], config["data"]
     low, high = contract["band"] or data["band"]
     # Channel names come from users' files, and a code block keeps them text.

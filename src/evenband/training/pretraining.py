@@ -25,7 +25,7 @@ from evenband.models.spectra import n_samples
 from evenband.objectives.objective import Batch
 from evenband.progress import progress, say, say_once
 from evenband.recordings.recording import SFREQ
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.storage import write_json, write_text
 from evenband.text import listed
 from evenband.training.card import model_card
@@ -238,7 +238,7 @@ class Pretraining:
         return {f"held_out/{key}": x for key, x in as_numbers(summed(shares, runtime)).items()}
 
     @torch.no_grad()
-    def _example(self) -> Table | None:
+    def _example(self) -> KeyValues | None:
         self.objective.eval()
         tiles = self.held_out if len(self.held_out) else self.tiles
         with self.runtime.seeded(0):

@@ -17,7 +17,7 @@ from evenband.objectives.any_encoder import AnyEncoder
 from evenband.objectives.objective import Objective
 from evenband.objectives.registry import OBJECTIVES
 from evenband.recordings.recording import SFREQ
-from evenband.settings import Settings, Table
+from evenband.settings import KeyValues, Settings
 from evenband.training.runtime import CPU
 from evenband.training.schedule import EXECUTION, PretrainingSchedule
 
@@ -25,8 +25,8 @@ from evenband.training.schedule import EXECUTION, PretrainingSchedule
 class Recipe(Settings):
     name: str
     window: float = Field(gt=0)  # seconds
-    encoder: Table
-    objective: Table
+    encoder: KeyValues
+    objective: KeyValues
     training: PretrainingSchedule
 
     @property
@@ -50,7 +50,7 @@ class Recipe(Settings):
     def objective_settings(self) -> Settings:
         return settings_of(self.objective_class, self.objective, f"{self.name}, [objective]")
 
-    def identity(self) -> Table:
+    def identity(self) -> KeyValues:
         """What decides the result, as against how the work is done."""
         code = {"code": [self.encoder_class.code, self.objective_class.code]}
         return self.model_dump(mode="json", exclude={"training": EXECUTION}) | code
@@ -82,11 +82,11 @@ class Recipe(Settings):
         return built
 
 
-def _transformer(width: int, layers: int, heads: int) -> Table:
+def _transformer(width: int, layers: int, heads: int) -> KeyValues:
     return {"kind": "fame", "width": width, "layers": layers, "heads": heads}
 
 
-_FAME: dict[str, Table] = {
+_FAME: dict[str, KeyValues] = {
     "tiny": {
         "window": 4,
         "encoder": _transformer(128, 4, 4),
@@ -120,7 +120,7 @@ _FAME: dict[str, Table] = {
 }
 
 
-def _with_twin(size: str, recipe: Table) -> dict[str, Table]:
+def _with_twin(size: str, recipe: KeyValues) -> dict[str, KeyValues]:
     shared = {key: value for key, value in recipe["objective"].items() if key != "target"}
     return {
         f"fame-{size}": {**recipe, "objective": {"kind": "fame", **recipe["objective"]}},
@@ -128,7 +128,7 @@ def _with_twin(size: str, recipe: Table) -> dict[str, Table]:
     }
 
 
-_BRAINPRO: dict[str, Table] = {
+_BRAINPRO: dict[str, KeyValues] = {
     "brainpro-tiny": {
         "window": 4,
         "encoder": {
@@ -165,7 +165,7 @@ _BRAINPRO: dict[str, Table] = {
 }
 
 
-def _own(size: str, training: Table, **encoder: Any) -> Table:
+def _own(size: str, training: KeyValues, **encoder: Any) -> KeyValues:
     """FAME's recipe of that size, with our encoder and objective."""
     base = _FAME[size]
     return {
@@ -192,7 +192,7 @@ RECIPES = {
 }
 
 
-def merged(base: Table, changes: Table) -> dict[str, Any]:
+def merged(base: KeyValues, changes: KeyValues) -> dict[str, Any]:
     """`base` with `changes`, table by table. A change of `epochs` drops the `steps` it replaces."""
     result = dict(base)
     if "epochs" in changes:
@@ -203,7 +203,7 @@ def merged(base: Table, changes: Table) -> dict[str, Any]:
     return result
 
 
-def make_recipe(name: str, changes: Table) -> Recipe:
+def make_recipe(name: str, changes: KeyValues) -> Recipe:
     """An objective of another `kind` keeps only the settings that it knows; a user's own, none."""
     is_own = name == changes.get("encoder", {}).get("kind") and name not in ENCODERS
     if name not in RECIPES and not is_own:

@@ -28,7 +28,7 @@ from evenband.models.lora import Lora, check_adaptable, low_rank
 from evenband.models.pooling import Pooling, View
 from evenband.models.spectra import n_samples
 from evenband.progress import progress
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.training.loop import make_optimizer, train
 from evenband.training.processes import MicroBatch
 from evenband.training.runtime import Runtime
@@ -126,7 +126,7 @@ class FineTuning(Learner):
     """A copy of the encoder, trained together with a new readout. `changes` is `[finetune]`."""
 
     encoder: Encoder
-    changes: Table
+    changes: KeyValues
     mode: Mode = "finetune"
 
     def __post_init__(self) -> None:

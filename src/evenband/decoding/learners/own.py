@@ -22,7 +22,7 @@ from evenband.models.channels import conform, missing
 from evenband.models.encoder import Encoder
 from evenband.models.pooling import View
 from evenband.recordings.recording import SFREQ
-from evenband.settings import Settings, Table
+from evenband.settings import KeyValues, Settings
 
 _FROM_SCRATCH = {"epochs": 30, "learning_rate": 1e-3}
 _SHAPE = ("n_channels", "n_times", "n_classes")
@@ -69,7 +69,7 @@ class OwnNetwork(Learner):
 
     name: str
     build: Callable[..., nn.Module]
-    changes: Table
+    changes: KeyValues
 
     def fit(self, train: Windows, splits: InnerSplits, features: Features) -> Fitted:
         settings = validated(Supervision, {**_FROM_SCRATCH, **self.changes}, "[finetune]")
@@ -106,7 +106,7 @@ def is_builder(function: Any) -> bool:
     return not {"n_classes", "n_outputs"}.isdisjoint(signature.parameters)
 
 
-def _arguments(build: Any, ch_names: tuple[str, ...], n_times: int, n_classes: int) -> Table:
+def _arguments(build: Any, ch_names: tuple[str, ...], n_times: int, n_classes: int) -> KeyValues:
     """Those that it names, in our words or braindecode's; three of other names go by place."""
     known: dict[str, object] = {"sfreq": SFREQ, "ch_names": list(ch_names)}
     shape = (len(ch_names), n_times, n_classes)

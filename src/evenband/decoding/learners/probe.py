@@ -18,7 +18,7 @@ from evenband.decoding.temperature import balanced_sample, fit_temperature
 from evenband.models.encoder import Encoder
 from evenband.models.pooling import Pooling, View
 from evenband.models.registry import FEATURE_SETS, build_encoder
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.training.runtime import CPU
 
 _MOST_WINDOWS, _MOST_VALUES = 12_000, 2**27  # that one head is fitted on
@@ -70,7 +70,7 @@ class Probe(Learner):
 class HeadLearner(Learner):
     """A head of any kind on a feature set. One is fitted for each inner split, and they vote."""
 
-    feature_set: ClassVar[Table]
+    feature_set: ClassVar[KeyValues]
     """The description of an encoder, as in `{"kind": "spectrum"}`."""
     view: ClassVar[View] = View("flatten")
     takes_any_reference = True

@@ -19,7 +19,7 @@ from evenband.models.encoder import Contract, Encoder, TokenLayout
 from evenband.models.kernels import moved
 from evenband.models.spectra import n_samples
 from evenband.recordings.recording import SFREQ
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.text import listed
 
 _TOKENS_IN_A_RUN = 5
@@ -32,7 +32,7 @@ class BrainProEncoder(Encoder):
     settings_type = BrainProSettings
     settings: BrainProSettings
     downstream_keys = frozenset({"branches", "fusion", "merge", "dropout", "reset_positions"})
-    finetuning: ClassVar[Table] = {
+    finetuning: ClassVar[KeyValues] = {
         "epochs": 50,
         "batch_size": 64,
         "learning_rate": 3e-4,
@@ -96,7 +96,7 @@ class BrainProEncoder(Encoder):
         for name in ("shared", process):
             self.seen[BRANCHES.index(name)].index_fill_(0, slots, True)
 
-    def for_task(self, process: str | None, settings: Table) -> Self:
+    def for_task(self, process: str | None, settings: KeyValues) -> Self:
         changes = {key: settings[key] for key in self.downstream_keys & settings.keys()}
         usable = self.usable_branches
         # `other` is also what a task that says nothing gets, so it is no demand for that branch.

@@ -20,7 +20,7 @@ from evenband.models.outside.library import build_network, option_defaults
 from evenband.models.outside.weights import Weights, load_all
 from evenband.models.resampling import resample
 from evenband.recordings.recording import SFREQ
-from evenband.settings import Settings, Table
+from evenband.settings import KeyValues, Settings
 from evenband.text import listed
 
 Scale = PositiveFloat | Literal["zscore", "percentile", "range"]
@@ -96,7 +96,7 @@ class Adapter(Encoder):
         return cls.kind.removeprefix("braindecode:")
 
     @classmethod
-    def settled(cls, given: Table, weights: Weights | None = None) -> Any:
+    def settled(cls, given: KeyValues, weights: Weights | None = None) -> Any:
         """Settings from what is known, what was saved with `weights`, and what the user gives."""
         name, doubts, values = cls.class_name(), {}, {"as_published": True} | cls.known
         if weights:
@@ -124,7 +124,7 @@ class Adapter(Encoder):
         return weights
 
     @classmethod
-    def implied_by(cls, weights: Weights, given: Table) -> dict[str, Any]:
+    def implied_by(cls, weights: Weights, given: KeyValues) -> dict[str, Any]:
         """The settings that a network needs to take `weights`."""
         names = option_defaults(cls.class_name())
         return {"options": {key: value for key, value in weights.config.items() if key in names}}

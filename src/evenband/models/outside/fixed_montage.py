@@ -18,7 +18,7 @@ from evenband.models.outside.adapter import Adapter, AdapterSettings, interpolat
 from evenband.models.outside.library import braindecode
 from evenband.models.outside.positions import bendr_sites, in_template_frame
 from evenband.models.outside.weights import Weights
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.text import listed
 
 _BIOT_SIZES = (16, 18)
@@ -50,7 +50,7 @@ class Biot(Adapter):
         return weights.renamed({"^": "encoder."}) if is_bare else weights
 
     @classmethod
-    def implied_by(cls, weights: Weights, given: Table) -> dict[str, Any]:
+    def implied_by(cls, weights: Weights, given: KeyValues) -> dict[str, Any]:
         size = weights.length("encoder.channel_tokens.weight") or _BIOT_SIZES[0]
         usual = _biot_pairs(size) if size in _BIOT_SIZES else None
         return super().implied_by(weights, given) | {"channels": weights.ch_names or usual}

@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from evenband.errors import EvenbandError, require
-from evenband.settings import Table
+from evenband.settings import KeyValues
 
 # What a saved configuration says of its data and its head. An adapter sets these itself.
 _NOT_OPTIONS = {
@@ -37,7 +37,7 @@ def option_defaults(class_name: str) -> dict[str, object]:
     return {name: each.default for name, each in parameters.items() if name not in _NOT_OPTIONS}
 
 
-def build_network(class_name: str, options: Table, **fixed: Any) -> Any:
+def build_network(class_name: str, options: KeyValues, **fixed: Any) -> Any:
     """The network without its last, classifying layer."""
     defaults = option_defaults(class_name)
     if unknown := [name for name in options if name not in defaults]:

@@ -17,7 +17,7 @@ from evenband.models.channels import conform, standard_montage
 from evenband.models.outside.adapter import Adapter, AdapterSettings, interpolated, padded, swapped
 from evenband.models.outside.library import braindecode
 from evenband.models.outside.weights import Weights
-from evenband.settings import Table
+from evenband.settings import KeyValues
 
 _SHORT_SEQUENCE = 32  # on so few tokens, the CPU's fused attention is the slower one in bf16
 _CBRAMOD_ORDER = "Fp1 Fp2 F3 F4 C3 C4 P3 P4 O1 O2 F7 F8 T7 T8 P7 P8 Fz Cz Pz".split()  # noqa: SIM905
@@ -100,7 +100,7 @@ class Labram(Adapter):
         return weights._replace(tensors=tensors)
 
     @classmethod
-    def implied_by(cls, weights: Weights, given: Table) -> dict[str, Any]:
+    def implied_by(cls, weights: Weights, given: KeyValues) -> dict[str, Any]:
         n_rows = weights.length("temporal_embedding", 1)
         return super().implied_by(weights, given) | ({"patches": n_rows - 1} if n_rows else {})
 
@@ -161,7 +161,7 @@ class Eegpt(Adapter):
         return weights._replace(config=dict(i for i in weights.config.items() if i not in wrong))
 
     @classmethod
-    def implied_by(cls, weights: Weights, given: Table) -> dict[str, Any]:
+    def implied_by(cls, weights: Weights, given: KeyValues) -> dict[str, Any]:
         implied = super().implied_by(weights, given)
         if _has_projection(weights):  # which braindecode trained, on the data's own reference
             implied |= {"channels": weights.ch_names, "as_published": False}

@@ -13,7 +13,7 @@ from evenband.models.outside.adapter import Adapter, AdapterSettings, padded, sw
 from evenband.models.outside.library import braindecode
 from evenband.models.outside.positions import reve_positions
 from evenband.models.outside.weights import Weights
-from evenband.settings import Table
+from evenband.settings import KeyValues
 
 
 class Luna(Adapter):
@@ -26,7 +26,7 @@ class Luna(Adapter):
     takes = "only channels with a position"
 
     @classmethod
-    def implied_by(cls, weights: Weights, given: Table) -> dict[str, Any]:
+    def implied_by(cls, weights: Weights, given: KeyValues) -> dict[str, Any]:
         """Its three published sizes come without a configuration."""
         sizes = {
             "num_queries": weights.length("cross_attn.query_embed", 1),
@@ -86,13 +86,13 @@ class Reve(Adapter):
     takes = "only channels whose position it is given"
 
     @classmethod
-    def settled(cls, given: Table, weights: Weights | None = None) -> Any:
+    def settled(cls, given: KeyValues, weights: Weights | None = None) -> Any:
         """A table of the user's own is taken as it is."""
         has_own_table = isinstance(given.get("positions"), Mapping)
         return super().settled({"as_published": not has_own_table, **given}, weights)
 
     @classmethod
-    def implied_by(cls, weights: Weights, given: Table) -> dict[str, Any]:
+    def implied_by(cls, weights: Weights, given: KeyValues) -> dict[str, Any]:
         """Trained weights get the positions of their training, which a decoder then keeps."""
         implied = super().implied_by(weights, given)
         if "positions" in given:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from evenband.errors import EvenbandError
 from evenband.models.hub import download
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.storage import read_json
 from evenband.text import counted, listed
 
@@ -28,7 +28,7 @@ _FILE_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
 class Weights(NamedTuple):
     source: str
     tensors: Mapping[str, Tensor]
-    config: Table  # the constructor's arguments, if they were saved
+    config: KeyValues  # the constructor's arguments, if they were saved
 
     def digest(self) -> str:
         seen = hashlib.sha256()

@@ -33,7 +33,7 @@ from evenband.models.prime.inputs import (
 from evenband.models.prime.network import Layer, QFormer, perceptron
 from evenband.models.spectra import pieces_of
 from evenband.recordings.recording import SFREQ
-from evenband.settings import Table
+from evenband.settings import KeyValues
 
 Condition = Literal["task", "dataset", "subject"]
 ANSWERS = View("mean", "answers")
@@ -109,7 +109,7 @@ class PrimeEncoder(Encoder):
     def up_to(self, grid: Tensor, hertz: float) -> Tensor | None:
         return grid if hertz >= TOP_HERTZ or self.settings.answers_only else None
 
-    def for_task(self, process: str | None, settings: Table) -> Self:
+    def for_task(self, process: str | None, settings: KeyValues) -> Self:
         return self.used_with(**{key: settings[key] for key in self.downstream_keys & {*settings}})
 
     def used_with(self, **changes: object) -> Self:

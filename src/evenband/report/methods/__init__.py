@@ -4,7 +4,7 @@ from evenband.report.formats import markdown_text
 from evenband.report.methods import analysis, models, signal
 from evenband.report.methods.references import cited_in
 from evenband.results.scores import Results
-from evenband.settings import Table
+from evenband.settings import KeyValues
 
 _PREFACE = (
     "evenband wrote this from the run in this folder. Copy it, and add what it cannot know: the "
@@ -12,7 +12,7 @@ _PREFACE = (
 )
 
 
-def methods(content: Results, dataset: Table | None, is_decoder: bool, is_audited: bool) -> str:
+def methods(content: Results, dataset: KeyValues | None, is_decoder: bool, is_audited: bool) -> str:
     """`dataset` is from `data.json`, which a decoder's folder lacks."""
     parts = {
         "Data": signal.data(content, dataset),

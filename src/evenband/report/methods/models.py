@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from evenband.models.shipped import BASE
 from evenband.report import verdict
 from evenband.results.scores import EYES, MUSCLES, OVERLAP_MEANINGS, Results, Row
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.text import counted, joined
 
 _RIDGE, _TANGENT = "ridge regression on", "in the tangent space (Barachant et al., 2012)"
@@ -113,7 +113,7 @@ def _origin(content: Results, row: Row) -> str:
     return "an encoder that had been pretrained before" if has_twin else "a network"
 
 
-def _schedule(schedule: Table) -> str:
+def _schedule(schedule: KeyValues) -> str:
     steps, epochs, tokens = schedule["steps"], schedule["epochs"], schedule.get("batch_tokens")
     length = counted(steps, "step") if steps else f"{epochs:g} epoch{'s' * (epochs != 1)}"
     batch = counted(tokens, "token") if tokens else counted(schedule["batch_size"], "window")

@@ -7,7 +7,7 @@ from evenband.recordings.recording import SFREQ
 from evenband.recordings.transform import Preprocessing
 from evenband.report.data import duration
 from evenband.results.scores import Results
-from evenband.settings import Table
+from evenband.settings import KeyValues
 from evenband.text import counted, joined
 
 _OCULAR = {
@@ -18,7 +18,7 @@ _OCULAR = {
 }
 
 
-def data(content: Results, dataset: Table | None) -> Iterator[str]:
+def data(content: Results, dataset: KeyValues | None) -> Iterator[str]:
     task = content.task
     if content.data.simulated:
         yield "The data are simulated: no person was recorded."
@@ -48,7 +48,7 @@ def data(content: Results, dataset: Table | None) -> Iterator[str]:
     yield f"The analysis used {'; '.join(each)}."
 
 
-def exclusions(content: Results, dataset: Table | None) -> Iterator[str]:
+def exclusions(content: Results, dataset: KeyValues | None) -> Iterator[str]:
     if limit := content.task["reject"]:
         lost = {kept.label: kept.windows_lost for kept in content.cohort}
         yield (
@@ -111,7 +111,7 @@ def _references(content: Results) -> str:
     return f"We used {', and '.join(f'{how} for {joined(who)}' for how, who in users.items())}."
 
 
-def _left_out(dataset: Table) -> Iterator[str]:
+def _left_out(dataset: KeyValues) -> Iterator[str]:
     windows = dataset.get("windows", {})
     if n_skipped := len(dataset["skipped"]):
         yield f"We skipped {counted(n_skipped, 'file')} as unusable."
