@@ -31,7 +31,7 @@ def inspect(data: DataLike, /, *, jobs: int | None = None, **task_keys: object) 
     data, **task_keys
         As for `evaluate`.
     jobs : int, optional
-        How many recordings to read at once. Default: one for each core.
+        How many recordings to read at once. Default: as many as size, cores and memory warrant.
 
     Returns
     -------
@@ -77,7 +77,7 @@ def prepare(
     out : str or Path
         The folder for the corpus.
     jobs : int, optional
-        How many recordings to read at once. Default: one for each core.
+        How many recordings to read at once. Default: as many as size, cores and memory warrant.
     overwrite, **task_keys
         As for `evaluate`.
 
@@ -198,4 +198,4 @@ def simulate(
 
 def _check_jobs(jobs: int | None) -> None:
     if jobs is not None and jobs < 1:
-        raise EvenbandError(f"--jobs is {jobs}. Give 1 or more, or leave it out to use every core.")
+        raise EvenbandError(f"--jobs is {jobs}. Give 1 or more, or leave it out.")

@@ -47,7 +47,10 @@ Data = Annotated[
 Datasets = Annotated[Path, Parameter(help="Recordings, folders, task files or prepared corpora.")]
 Folder = Annotated[Path, main_option("The folder for the results.")]
 Overwrite = Annotated[bool, Parameter(help="Replace other results that evenband wrote there.")]
-Jobs = Annotated[int | None, Parameter(help="Recordings read at once. Default: one a core.")]
+Jobs = Annotated[
+    int | None,
+    Parameter(help="Recordings read at once. Default: as many as size, cores and memory warrant."),
+]
 Mode = Annotated[
     Literal["probe", "lora", "finetune", "zero-shot"],
     Parameter(

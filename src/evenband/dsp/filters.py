@@ -15,7 +15,9 @@ FAST_LENGTH = 16_000  # fits the processor's cache; rows of a power of two would
 class ZeroPhaseFilter:
     """A band-pass with notches, from Hamming-windowed sincs: 0.05 dB of ripple, 50 dB down.
 
-    `band` is passed in full; the transitions lie outside it. The signal's ends are reflected.
+    `band` is passed in full; the transitions lie outside it. The lower one is a quarter of its
+    edge wide and the upper one a tenth, but at least 2 Hz where that fits. The signal's ends are
+    reflected.
     """
 
     def __init__(self, sfreq: float, band: tuple[float, float], notches: Iterable[float] = ()):

@@ -76,9 +76,10 @@ class Wrapped(Encoder):
     scale : float
         The microvolts in one unit of its input: 1e6 for volts.
     band : tuple of float, optional
-        The pass band of its training data, in Hz.
+        The pass band of its training data, in Hz. The input is not filtered to it.
     channels : list of str, optional
-        The channels that it expects, in order. Missing ones are interpolated.
+        The channels that it expects, in order. Missing ones are interpolated. Default: the
+        commonest montage of the data.
     per_channel : bool
         Whether it gives tokens for each channel.
     patch : float, optional
