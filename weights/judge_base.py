@@ -28,7 +28,7 @@ from evenband.experiment.job import AutoSettings
 from evenband.models.channels import standard_montage
 from evenband.models.pooling import Pooling, View
 from evenband.models.prime.encoder import PrimeEncoder
-from evenband.models.prime.inputs import PLAIN_PARTS
+from evenband.models.prime.plain import PLAIN_PARTS
 from evenband.models.spectra import band_pass
 from evenband.training.pretraining import Pretraining
 from evenband.training.recipes import make_recipe

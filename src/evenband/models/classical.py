@@ -16,7 +16,7 @@ from evenband.models.spectra import (
 )
 from evenband.recordings.recording import SFREQ
 
-_MOST_TERMS = 64
+MOST_TERMS = 64
 
 
 class BandPower(Encoder):
@@ -52,7 +52,7 @@ class Waveform(Encoder):
 
     def encode(self, signal: Tensor, montage: Montage) -> Tensor:
         seconds = signal.shape[-1] / SFREQ
-        n_terms = min(round(2 * seconds * _slowest(seconds)), _MOST_TERMS)
+        n_terms = min(round(2 * seconds * _slowest(seconds)), MOST_TERMS)
         terms = signal @ cosine_basis(signal.shape[-1], n_terms, signal.device)
         return compressed(terms.unsqueeze(2))
 

@@ -10,6 +10,7 @@ from evenband.models.flattened import TOP_HERTZ
 from evenband.models.spectra import POWER_FLOOR, band_mean, n_samples, periodogram
 
 _BANDS = bands_of((1, 2, 4, 6, 8, 10, 12, 14, 16, 22, 30, TOP_HERTZ))
+N_DESCRIPTORS = 2 * len(_BANDS) + 7 + len(bands_of("canonical"))
 
 
 class Descriptors(Encoder):

@@ -53,10 +53,14 @@ def log_spectra(signal: Tensor, shown: Tensor | None = None) -> Tensor:
         weights = shown.unfold(-1, length, hop).amin(-1).clamp(min=_WEIGHT_OF_A_HIDDEN_FRAME)
         bins = bins * (weights / weights.mean(-1, keepdim=True)).sqrt()[..., None]
     rows = bins.flatten(2)
-    covariance = shrunk(rows @ rows.mT / rows.shape[-1], _SHRINKAGE, POWER_FLOOR)
-    _, whitening = square_roots(covariance, 1 / _SHRINKAGE)
-    powers = [x.square().unflatten(-1, (-1, TOP_HERTZ)).mean(2) for x in (rows, whitening @ rows)]
+    powers = [x.square().unflatten(-1, (-1, TOP_HERTZ)).mean(2) for x in (rows, whitened(rows))]
     return (torch.stack(powers, 2) + POWER_FLOOR).log()
+
+
+def whitened(rows: Tensor) -> Tensor:
+    """`(..., n_channels, n_values)`, with its own covariance between channels undone."""
+    covariance = shrunk(rows @ rows.mT / rows.shape[-1], _SHRINKAGE, POWER_FLOOR)
+    return square_roots(covariance, 1 / _SHRINKAGE)[1] @ rows
 
 
 def compressed(cosines: Tensor) -> Tensor:

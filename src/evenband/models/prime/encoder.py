@@ -23,14 +23,13 @@ from evenband.models.prime.inputs import (
     N_INPUTS,
     N_PLACES,
     PIECE,
-    PLAIN_PARTS,
     network_inputs,
     places,
-    plain_features,
     referenced,
     separations,
 )
 from evenband.models.prime.network import Layer, QFormer, perceptron
+from evenband.models.prime.plain import CHANNEL_PARTS, PLAIN_PARTS, plain_features
 from evenband.models.spectra import pieces_of
 from evenband.recordings.recording import SFREQ
 from evenband.settings import KeyValues
@@ -104,7 +103,10 @@ class PrimeEncoder(Encoder):
 
     def views(self, poolings: Sequence[Pooling]) -> list[View]:
         pooling: Pooling = "mean" if set(poolings) == {"mean"} else "time"
-        return [ANSWERS if part == ANSWERS.part else View(pooling, part) for part in self.parts]
+        return [
+            View(pooling if part in ("network", *CHANNEL_PARTS) else "mean", part)
+            for part in self.parts
+        ]
 
     def up_to(self, grid: Tensor, hertz: float) -> Tensor | None:
         return grid if hertz >= TOP_HERTZ or self.settings.answers_only else None

@@ -1,4 +1,4 @@
-"""What EEG-PRIME's network sees of each channel, and the plain features that it passes on."""
+"""What EEG-PRIME's network sees of each channel."""
 
 from functools import lru_cache
 
@@ -8,16 +8,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from evenband.data.windows import Montage
-from evenband.dsp.bands import Band, bands_of
+from evenband.dsp.bands import Band
 from evenband.models.brainpro.template import TEMPLATE
-from evenband.models.channels import can_be_averaged, neighbour_weights, standard_montage
-from evenband.models.flattened import TOP_HERTZ, compressed, fourier_basis, log_spectra
-from evenband.models.matrices import logarithm, shrunk
+from evenband.models.channels import can_be_averaged, standard_montage
+from evenband.models.flattened import TOP_HERTZ, fourier_basis
 from evenband.models.spectra import (
     POWER_FLOOR,
     band_pass,
     cosine_basis,
-    mirrored_spectrum,
     n_samples,
 )
 from evenband.recordings.recording import SFREQ
@@ -26,10 +24,6 @@ Limits = tuple[float, float]
 
 PATCH, N_PATCHES = n_samples(0.5), 8
 PIECE = PATCH * N_PATCHES
-_SITES = (
-    *("Fp1", "Fp2", "F7", "F3", "Fz", "F4", "F8", "T7", "C3", "Cz", "C4", "T8"),
-    *("P7", "P3", "Pz", "P4", "P8", "O1", "O2"),
-)
 _LANDMARKS = tuple(TEMPLATE)
 # Hz. The first three are also followed over time, and the last is the widest.
 _BANDS = (
@@ -37,21 +31,13 @@ _BANDS = (
     *((14, 21), (21, 31), (31, 46), (8, 31)),
 )
 _N_FOLLOWED = 3
-_SLOW_TERMS, _KEPT_TERMS = 7, 12  # cosines of a patch, 1 Hz apart
+_SLOW_TERMS = 7  # cosines of a patch, 1 Hz apart
 FEWEST_OF_A_DENSE_CAP = 6
 _LANDMARK_METRES, _NEIGHBOURHOOD_METRES, _HEAD_METRES = 0.03, 0.05, 0.1
 _FLOOR = 1e-3  # of a window's mean power: a band that is cut off then carries nothing
-_SHRINKAGE = 0.01
-_COUPLED = bands_of("canonical")
 
 N_INPUTS = 4 * len(_BANDS) + (2 * _N_FOLLOWED + _SLOW_TERMS) * N_PATCHES + TOP_HERTZ
 N_PLACES = len(_LANDMARKS) + 4
-PLAIN_PARTS = {
-    "spectrum": TOP_HERTZ,
-    "whitened": TOP_HERTZ,
-    "waveform": _KEPT_TERMS * N_PATCHES,
-    "coupling": len(_COUPLED) * len(_SITES),
-}
 
 
 def network_inputs(signal: Tensor, montage: Montage, band: Limits | None = None) -> Tensor:
@@ -90,17 +76,9 @@ def network_inputs(signal: Tensor, montage: Montage, band: Limits | None = None)
         -1,
     )
     size = (derived[:, :, 0].square().mean((1, 2), keepdim=True) + POWER_FLOOR).sqrt()
-    slow = _cosines(derived[:, :, 0] / size, _SLOW_TERMS) / 4
+    slow = patch_cosines(derived[:, :, 0] / size, _SLOW_TERMS) / 4
     own = [2 * contrasts, course.unflatten(-1, (-1, 2)).mean(-1), slow.clamp(-3, 3)]
     return torch.cat([*(x.flatten(2) for x in own), of_cap.expand(-1, signal.shape[1], -1)], -1)
-
-
-def plain_features(signal: Tensor, montage: Montage) -> Tensor:
-    """`PLAIN_PARTS`, end to end: what the network would otherwise have to learn to keep."""
-    signal = referenced(signal, montage)
-    waveform = compressed(_cosines(signal[..., :PIECE], _KEPT_TERMS))
-    parts = log_spectra(signal), waveform, _coupling(signal, montage)
-    return torch.cat([part.flatten(2) for part in parts], -1)
 
 
 def referenced(signal: Tensor, montage: Montage) -> Tensor:
@@ -154,22 +132,6 @@ def _filter_bank(band: Limits, device: torch.device) -> tuple[Tensor, Tensor]:
     return fourier_basis(PATCH, device)[:, is_used], masks / masks.sum(0).clamp(min=1)
 
 
-def _cosines(signal: Tensor, n_terms: int) -> Tensor:
+def patch_cosines(signal: Tensor, n_terms: int) -> Tensor:
     patches = F.pad(signal, (0, PIECE - signal.shape[-1])).unflatten(-1, (N_PATCHES, PATCH))
     return patches @ cosine_basis(PATCH, n_terms, signal.device)
-
-
-def _coupling(signal: Tensor, montage: Montage) -> Tensor:
-    """Each channel's row of the logarithm of each band's covariance, between the 10-20 sites."""
-    sites, per_hertz = standard_montage(_SITES), 2 * signal.shape[-1] / SFREQ
-    there, back = (
-        torch.from_numpy(neighbour_weights(*pair)).to(signal)
-        for pair in ((sites, montage), (montage, sites))
-    )
-    spectrum = mirrored_spectrum(there @ signal).double() / signal.shape[-1]
-    bands = [
-        spectrum[:, :, int(low * per_hertz) : int(high * per_hertz) + 1].flatten(2)
-        for low, high in _COUPLED
-    ]
-    covariances = torch.stack([band @ band.mT for band in bands], 1)
-    return (back @ logarithm(shrunk(covariances, _SHRINKAGE, POWER_FLOOR)).float()).transpose(1, 2)
