@@ -1,28 +1,30 @@
-"""Time `evenband.prepare` beside MNE's read, filter, notch and resample, on one core each.
+"""Time `evenband prepare` beside MNE's read, filter, notch and resample, on one core each.
 
-    python benchmarks/prepare.py [--hours 1] [--channels 64] [--sfreq 500] [--skip-mne]
+    python benchmarks/prepare.py [CASE ...] [--data TASK_OR_FOLDER ...] [--repeats 3] [--skip-mne]
 
-The simulated files go to a temporary folder. Each run has a fresh process, so that its peak
-memory is its own. Imports are not timed; writing the result is timed for evenband only.
+A CASE is a simulated folder, as FORMAT:FILES:CHANNELS:HERTZ:SECONDS. Both tools are timed from
+start to exit. Only evenband checks the signal, looks for copies and writes its result.
 """
 
 import argparse
-import multiprocessing
 import os
 import platform
-import resource
+import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-    os.environ[variable] = "1"
+import numpy as np
 
-import numpy as np  # noqa: E402
+from evenband.electrodes.names import SITES
 
 MICROVOLTS_PER_COUNT = 0.1
+CASES = (
+    *("edf:30:64:500:300", "vhdr:30:32:1000:300", "edf:60:19:256:300"),  # ordinary studies
+    *("edf:1:64:500:3600", "edf:100:64:500:20"),
+)
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def seconds_of_noise(n_seconds: int, n_channels: int, sfreq: int):
@@ -66,77 +68,64 @@ def write_brainvision(folder: Path, n_seconds: int, names: list[str], sfreq: int
     path.write_text("\n".join(header) + "\n", encoding="utf-8")
 
 
-def with_evenband(path: Path, out: Path) -> None:
-    import evenband
-
-    evenband.prepare(path, out=out, jobs=1)
-
-
-def with_mne(path: Path, out: Path) -> None:
-    import mne
-
-    mne.set_log_level("error")
-    for file in [*path.rglob("*.edf"), *path.rglob("*.vhdr")]:
-        raw = mne.io.read_raw(file, preload=True)
-        raw.filter(0.3, 75).notch_filter([50, 60]).resample(200)
+def simulated(case: str, folder: Path) -> list[Path]:
+    suffix, *numbers = case.split(":")
+    n_files, n_channels, sfreq, seconds = map(int, numbers)
+    write = {"edf": write_edf, "vhdr": write_brainvision}[suffix]
+    names = list(dict.fromkeys(SITES.values()))[:n_channels]
+    for number in range(n_files):
+        write(folder / str(number), seconds, names, sfreq)
+    return sorted(folder.rglob(f"*.{suffix}"))
 
 
-def measure(work, warm_up: Path, path: Path) -> tuple[float, float, float]:
-    """CPU seconds, wall seconds and peak megabytes. A short file first pays for the imports."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as out:
-        work(warm_up, Path(out, "warm-up"))
-        cpu, wall = time.process_time(), time.perf_counter()
-        work(path, Path(out, "corpus"))
-        cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return cpu, wall, peak / (1e6 if sys.platform == "darwin" else 1e3)
+def recordings_in(data: Path) -> list[Path]:
+    from evenband.data.opening import resolve
+
+    return [path for listing in resolve([data], {}) for path in listing.recordings.values()]
 
 
-def in_fresh_process(*arguments) -> tuple[float, float, float]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, *arguments).result()
+def cost(*arguments: object) -> tuple[float, float, float]:
+    """CPU seconds, wall seconds and peak megabytes of one Python process."""
+    command, started = [sys.executable, *map(str, arguments)], time.perf_counter()
+    process = subprocess.Popen(command, env=os.environ | ONE_THREAD, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{' '.join(command[:4])} failed.")
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return usage.ru_utime + usage.ru_stime, time.perf_counter() - started, megabytes
+
+
+def compare(title: str, data: Path, files: list[Path], args: argparse.Namespace) -> None:
+    runs = {"evenband": []} | ({} if args.skip_mne else {"MNE": []})
+    for _ in range(args.repeats):
+        with tempfile.TemporaryDirectory() as out:
+            runs["evenband"].append(
+                cost("-m", "evenband", "prepare", data, "--out", out, "--jobs", 1)
+            )
+        if "MNE" in runs:
+            runs["MNE"].append(cost(Path(__file__).with_name("prepare_with_mne.py"), *files))
+    for tool, costs in runs.items():
+        cpu, wall, peak = min(costs)
+        ratio = f"{min(runs['MNE'])[0] / cpu:.1f}" if "MNE" in runs else ""
+        print(f"| {title} | {tool} | {cpu:.2f} | {wall:.2f} | {peak:.0f} | {ratio} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--hours", type=float, default=1.0)
-    parser.add_argument("--channels", type=int, default=64)
-    parser.add_argument("--sfreq", type=int, default=500)
-    parser.add_argument("--short-files", type=int, default=100)
+    parser.add_argument("cases", nargs="*", help=f"default, without --data: {' '.join(CASES)}")
+    parser.add_argument("--data", nargs="+", type=Path, default=[], help="real recordings")
     parser.add_argument("--repeats", type=int, default=3, help="the quickest run is shown")
     parser.add_argument("--skip-mne", action="store_true", help="MNE needs gigabytes an hour")
     args = parser.parse_args()
 
-    from evenband.electrodes.names import SITES
-
-    names = list(dict.fromkeys(SITES.values()))[: args.channels]
-    tools = {"evenband": with_evenband} | ({} if args.skip_mne else {"MNE": with_mne})
-    long_seconds = round(args.hours * 3600)
-    cases = {
-        f"EDF, {args.hours:g} h": (write_edf, 1, long_seconds),
-        f"BrainVision, {args.hours:g} h": (write_brainvision, 1, long_seconds),
-        f"EDF, {args.short_files} files of 20 s": (write_edf, args.short_files, 20),
-    }
-    print(f"{len(names)} channels at {args.sfreq} Hz, simulated; {platform.platform()}\n")
+    print(f"{platform.platform()}\n")
     print("| files | tool | CPU s | wall s | peak MB | times as fast as MNE, by CPU |")
     print("|---|---|--:|--:|--:|--:|")
-    for title, (write, n_files, seconds) in cases.items():
-        if not n_files:
-            continue
+    for case in args.cases or ([] if args.data else CASES):
         with tempfile.TemporaryDirectory() as scratch:
-            os.environ["EVENBAND_CACHE"] = str(Path(scratch, "cache"))
-            warm_up, timed = Path(scratch, "warm-up"), Path(scratch, "timed")
-            write(warm_up / "0", 40, names, args.sfreq)
-            for number in range(n_files):
-                write(timed / str(number), seconds, names, args.sfreq)
-            runs = [
-                {tool: in_fresh_process(work, warm_up, timed) for tool, work in tools.items()}
-                for _ in range(args.repeats)
-            ]
-        best = {tool: min(run[tool] for run in runs) for tool in tools}
-        for tool, (cpu, wall, peak) in best.items():
-            ratio = f"{best['MNE'][0] / cpu:.1f}" if "MNE" in best else ""
-            print(f"| {title} | {tool} | {cpu:.2f} | {wall:.2f} | {peak:.0f} | {ratio} |")
+            compare(f"simulated {case}", Path(scratch), simulated(case, Path(scratch)), args)
+    for data in args.data:
+        compare(data.name, data, recordings_in(data), args)
 
 
 if __name__ == "__main__":
