@@ -1,6 +1,8 @@
 """The command line: parse, call one function, print."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -22,6 +24,7 @@ _SECONDS_FOR_THE_LEADER = 5
 
 def main(arguments: Sequence[str] | None = None) -> None:
     _reuse_freed_memory()
+    atexit.register(gc.freeze)  # or Python ends by searching all its libraries for garbage
     try:
         _refuse_many_processes(arguments)
         app(arguments, exit_on_error=False, print_error=False)
