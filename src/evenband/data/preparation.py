@@ -21,6 +21,7 @@ from evenband.version import code_version
 
 # A worker takes about as long to start as this much input takes to prepare.
 _BYTES_WORTH_A_WORKER = 150e6
+_BYTES_WORTH_A_FILE = 1.5e6  # what each costs besides, however short it is
 _MEMORY_PER_WORKER = 1e9
 
 
@@ -90,7 +91,7 @@ def _run(
 
 
 def _worthwhile_workers(pending: Sequence[_Pending]) -> int:
-    by_work = int(sum(job.n_bytes for job in pending) / _BYTES_WORTH_A_WORKER)
+    by_work = int(sum(job.n_bytes + _BYTES_WORTH_A_FILE for job in pending) / _BYTES_WORTH_A_WORKER)
     if by_work <= 1:
         return 1
     from joblib import cpu_count
