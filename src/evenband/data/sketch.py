@@ -49,15 +49,18 @@ def sketch_of(signal: np.ndarray, ch_names: Sequence[str]) -> np.ndarray:
     rank = {name: place for place, name in enumerate(_PREFERRED)}
     order = [(rank.get(name, len(rank)), natural_key(name)) for name in ch_names]
     columns = sorted(range(len(order)), key=order.__getitem__)[:_N_SINGLE]
-    found = [np.empty(0, LANDMARK)]
+    found = []
     for start, stop, n_peaks in _excerpts(len(signal)):
-        for landmarks in _landmarks(signal[start:stop].T[columns], n_peaks):
+        for landmarks, around in _landmarks(signal[start:stop].take(columns, axis=1).T, n_peaks):
             landmarks["row"] += start
-            found.append(landmarks)
-    sketch = np.concatenate(found)
+            found.append((landmarks, around))
+    if not found:
+        return np.empty(0, LANDMARK)
+    sketch, around = map(np.concatenate, zip(*found, strict=True))
+    sketch["bits"] = _bits(around)
     if len(columns) == 1:
         sketch["derivation"] = ONLY_CHANNEL
-    return sketch
+    return sketch[_is_distinctive(around)]
 
 
 def thinned(sketch: np.ndarray, n_landmarks: int) -> np.ndarray:
@@ -94,8 +97,8 @@ def _derivations(n_channels: int) -> np.ndarray:
     return np.array([*single, *pairs])
 
 
-def _landmarks(values: np.ndarray, n_peaks: int) -> Iterator[np.ndarray]:
-    """For each band, the landmarks of `(n_channels, n_times)` values."""
+def _landmarks(values: np.ndarray, n_peaks: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """By band: where `(n_channels, n_times)` values have landmarks, and the steps around each."""
     from scipy import fft
 
     if values.shape[1] < 2 * SFREQ:
@@ -118,16 +121,17 @@ def _landmarks(values: np.ndarray, n_peaks: int) -> Iterator[np.ndarray]:
         gain = np.cos(np.pi / 2 * hertz / band.half_width) ** 2 * (band.centre + hertz)
         passed = spectrum[:, band.centre * seconds + bins[0] :][:, : len(bins)] * gain
         shifted = np.zeros((len(values), seconds * band.sfreq), np.complex64)
-        shifted[:, : bins[-1] + 1], shifted[:, bins[0] :] = np.hsplit(passed, [bins[-1]])[::-1]
+        shifted[:, bins[0] :] = passed[:, : bins[-1]]
+        shifted[:, : bins[-1] + 1] = passed[:, bins[-1] :]
         channels = fft.ifft(shifted, overwrite_x=True)
         analytic = (weights[numbers] @ channels.view(np.float32)).view(np.complex64)
 
         peaks = _peaks(np.abs(analytic), reach, width, n_peaks)
         around = _interpolated(analytic, peaks[..., None] + steps).reshape(-1, len(steps))
         landmarks = np.empty(peaks.size, LANDMARK)
-        landmarks["bits"], landmarks["row"] = _bits(around), peaks.ravel() * SFREQ / band.sfreq
+        landmarks["row"] = peaks.ravel() * SFREQ / band.sfreq
         landmarks["band"], landmarks["derivation"] = number, numbers.repeat(n_peaks)
-        yield landmarks[_is_distinctive(around)]
+        yield landmarks, around
 
 
 def _peaks(envelopes: np.ndarray, first: int, width: int, n_peaks: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -34,15 +35,21 @@ def measure(prepared: PreparedFile) -> Levels:
     samples, peaks = [], []
     for first, block in prepared.blocks():
         here = chosen[slice(*np.searchsorted(chosen, [first, first + len(block)]))]
-        samples.append(block[here - first])
-        np.abs(block, out=block)
-        peaks += [
-            block[at : at + WINDOW_ROWS].max(axis=0) for at in range(0, len(block), WINDOW_ROWS)
-        ]
-    sample = np.concatenate(samples).T
-    return Levels(sample, amplitudes(sample), np.array(peaks))
+        samples.append(block.take(here - first, axis=0))
+        peaks.append(_window_peaks(block))
+    sample = np.ascontiguousarray(np.concatenate(samples).T)
+    return Levels(sample, amplitudes(sample), np.concatenate(peaks))
 
 
+def _window_peaks(block: np.ndarray) -> np.ndarray:
+    """In two steps, because the maximum over many short rows is several times as slow."""
+    n_windows, n_channels = -(-len(block) // WINDOW_ROWS), block.shape[1]
+    sizes = np.zeros((n_windows * WINDOW_ROWS, n_channels), np.float32)
+    np.abs(block, out=sizes[: len(block)])
+    return sizes.reshape(n_windows, 20, -1, n_channels).max(axis=1).max(axis=1)
+
+
+@lru_cache
 def sample_rows(n_rows: int) -> np.ndarray:
     """Rows enough for a median. They are irregular, since a stride could lock on to a rhythm."""
     if n_rows <= _MOST_ROWS_SAMPLED:
@@ -51,9 +58,10 @@ def sample_rows(n_rows: int) -> np.ndarray:
 
 
 def medians(x: np.ndarray) -> np.ndarray:
-    """Along the last axis, which is kept. Sorting is vectorised, and quicker than `np.median`."""
-    ordered, n = np.sort(np.ascontiguousarray(x)), x.shape[-1]
-    return (ordered[..., [(n - 1) // 2]] + ordered[..., [n // 2]]) / 2
+    """Along the last axis, which is kept. One pivot is vectorised, but not `np.median`'s two."""
+    parted, n = np.array(x, order="C"), x.shape[-1]
+    parted.partition(n // 2)
+    return (parted[..., : (n + 1) // 2].max(axis=-1, keepdims=True) + parted[..., [n // 2]]) / 2
 
 
 def centres(x: np.ndarray) -> np.ndarray:

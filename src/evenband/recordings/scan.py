@@ -85,7 +85,7 @@ def runs(mask: np.ndarray) -> np.ndarray:
 def union(spans: Sequence[np.ndarray]) -> np.ndarray:
     """The given spans in order, joined where they touch or overlap."""
     joined = np.concatenate([np.empty((0, 2), np.int64), *spans])
-    if len(joined) == 0:
+    if len(joined) <= 1:
         return joined
     starts, stops = joined[joined[:, 0].argsort()].T
     stops = np.maximum.accumulate(stops)

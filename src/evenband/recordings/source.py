@@ -1,5 +1,6 @@
 """What every reader gives: a file's channels, its clock, and a way to read a few samples."""
 
+import math
 import re
 import unicodedata
 from bisect import bisect_right
@@ -150,4 +151,4 @@ def number(text: object) -> float | None:
         value = float(str(text).replace(",", ".").replace("−", "-"))
     except ValueError:
         return None
-    return value if np.isfinite(value) else None
+    return value if math.isfinite(value) else None

@@ -98,7 +98,8 @@ class _File:
         """Bytes, a row for each record. Only the pages that are touched take memory."""
         offset = self.header_bytes + start * self.record_bytes
         shape = (stop - start, self.record_bytes)
-        return np.asarray(np.memmap(self.path, np.uint8, "r", offset, shape))
+        # Given a Path, NumPy would resolve its links every time.
+        return np.asarray(np.memmap(str(self.path), np.uint8, "r", offset, shape))
 
     def cut(self, records: np.ndarray, signal: _Signal) -> np.ndarray:
         last_byte = signal.first_byte + signal.samples * self.sample_bytes
@@ -117,6 +118,7 @@ def read_edf(path: Path) -> RawSignal:
     if not signals or file.record_seconds == 0:
         raise EvenbandError("it holds only annotations. Name it with `events` to use them.")
     calibrations = [signal.calibration() for signal in signals]
+    gains, zeros = np.array([pair or (1, 0) for pair in calibrations], np.float32).T[..., None]
 
     def read(channels: Sequence[int], start: int, stop: int) -> np.ndarray:
         per_record = signals[channels[0]].samples
@@ -128,12 +130,12 @@ def read_edf(path: Path) -> RawSignal:
         within = slice(skip, skip + stop - start) if len(records) == 1 else slice(0, per_record)
         out = np.empty((len(channels), len(records), within.stop - within.start), np.float32)
         for row, channel in zip(out, channels, strict=True):
-            digital = file.digital(records, signals[channel], within)
-            gain, zero = calibrations[channel] or (1.0, 0.0)
-            np.subtract(digital, zero, out=row, dtype=np.float32)
-            row *= gain
+            row[:] = file.digital(records, signals[channel], within)
         skip -= within.start
-        return out.reshape(len(channels), -1)[:, skip : skip + stop - start]
+        values = out.reshape(len(channels), -1)[:, skip : skip + stop - start]
+        values -= zeros.take(channels, axis=0)
+        values *= gains.take(channels, axis=0)
+        return values
 
     channels = [
         Channel(
