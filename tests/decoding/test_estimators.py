@@ -209,3 +209,14 @@ def test_only_eeg_is_used_and_only_classes_are_learned(w):
     assert CHANNELS[0] not in EEGClassifier("spectrum").fit(epochs, w.y).decoder_.spec.usual
     with pytest.raises(EvenbandError, match="continuous"):
         EEGClassifier("spectrum", **READY).fit(w.X, np.linspace(0, 1, len(w.X)))
+
+
+def test_without_groups_it_claims_nothing_of_a_label_that_only_tells_people_apart():
+    """Shuffled, as `train_test_split` leaves them, each person's epochs are in every block."""
+    random = np.random.default_rng(0)
+    who = random.permutation(np.arange(40).repeat(12))
+    gains = random.lognormal(0, 0.4, (40, len(CHANNELS), 1))
+    X, y = 10 * gains[who] * random.normal(size=(len(who), len(CHANNELS), 400)), who % 2
+    classifier = EEGClassifier("spectrum", sfreq=200, ch_names=CHANNELS)
+    probabilities = classifier.fit(X[who < 16], y[who < 16]).predict_proba(X[who >= 16])
+    assert probabilities.max(1).mean() < 0.56

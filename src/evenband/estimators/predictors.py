@@ -25,6 +25,7 @@ from evenband.decoding.features import FeatureStore
 from evenband.decoding.learners.learner import Mode
 from evenband.errors import EvenbandError
 from evenband.estimators.base import DEFAULT, PREPROCESSING, Estimator
+from evenband.estimators.lookalikes import lookalikes
 from evenband.evaluation.cross_validation import fit_fold
 from evenband.experiment.job import ConfigLike, Job, PathLike
 from evenband.experiment.models import AUTO, Auto, Model, OnEncoder
@@ -105,8 +106,12 @@ class _Predictor(Estimator):
     def _labelled(
         self, X: EpochsLike, labels: np.ndarray, groups: ArrayLike | None
     ) -> tuple[Windows, Corpus, Task]:
-        subjects = {} if groups is None else {"subject": _encoded(groups, "groups")[1].astype(str)}
-        return self._training_data(X, label=labels, **subjects)
+        if groups is not None:
+            subjects = _encoded(groups, "groups")[1].astype(str)
+            return self._training_data(X, label=labels, subject=subjects)
+        windows, corpus, task = self._training_data(X, label=labels)
+        table = windows.table.assign(recording=lookalikes(windows).astype(str))
+        return replace(windows, table=table), corpus, task
 
     def _fit(self, model: Model, job: Job, windows: Windows, corpus: Corpus, task: Task) -> None:
         windows = without_flat(windows)
@@ -174,7 +179,10 @@ class EEGClassifier(ClassifierMixin, _Predictor):
         return classifier
 
     def fit(self, X: EpochsLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """`groups` names each epoch's subject. Settings are then chosen on held-out subjects."""
+        """`groups` names each epoch's subject. Settings are then chosen on held-out subjects.
+
+        Without it, epochs with similar spectra are held out together.
+        """
         model, job = self._model()
         classes, codes = _encoded(y, "y")
         if (
