@@ -8,13 +8,15 @@ import pytest
 from clinical.cohorts import row_of, signal
 from data.eeg_files import write_edf
 from scipy import stats
+from scipy.special import ndtri
 from sklearn import metrics
 
 import evenband
 from evenband import EvenbandError
 from evenband.data.target import Target
 from evenband.decoding.predictions import prediction_table
-from evenband.evaluation.diagnosis import rate_interval
+from evenband.evaluation.diagnosis import auroc_interval, rate_interval
+from evenband.evaluation.metrics import Outcomes
 from evenband.evaluation.scoring import as_headlined, score
 from evenband.evaluation.uncertainty import paired_difference
 
@@ -152,3 +154,15 @@ def test_people_and_windows_that_are_lost_are_counted_by_class(clinic, tmp_path)
     assert found["case"]["windows_lost"] >= 1
     assert found["case"]["windows_kept"] + found["case"]["windows_lost"] == 8 * 8
     assert (found["control"]["windows_kept"], found["control"]["windows_lost"]) == (8 * 8, 0)
+
+
+@pytest.mark.parametrize("true_area", [0.6, 0.9, 0.98])
+def test_the_interval_of_the_auroc_holds_the_truth_with_twenty_people(true_area):
+    random, truth = np.random.default_rng(0), np.arange(20) % 2
+    scores = random.normal(size=(2000, 20)) + truth * 2**0.5 * ndtri(true_area)
+    areas = (scores[:, 1::2, None] > scores[:, None, ::2]).mean((1, 2))
+    outcomes = Outcomes(truth, truth, np.eye(2)[truth], np.ones(20), 1)
+    intervals = {area: auroc_interval(area, outcomes, False) for area in set(areas)}
+    low, high = np.transpose([intervals[area] for area in areas])
+    assert max((true_area < low).mean(), (true_area > high).mean()) < 0.035
+    assert np.median(high - low) < 0.5

@@ -1,8 +1,9 @@
 """How well one prediction a person finds the positive class: sensitivity, specificity and ROC."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import betainc
 
 from evenband.evaluation.metrics import Outcomes
 from evenband.results.record import Interval
@@ -36,27 +37,28 @@ def roc(runs: Sequence[Outcomes]) -> Roc:
 
 def rate_interval(rate: float, n_people: int, widening: float) -> Interval:
     """Wilson's score interval, with its standard error times `widening`."""
-    return _compatible(rate, lambda true: widening * np.sqrt(true * (1 - true) / n_people))
+    errors = widening * np.sqrt(_GRID * (1 - _GRID) / n_people)
+    return _span(rate, np.abs(_GRID - rate) <= 1.96 * errors)
 
 
 def auroc_interval(auroc: float, outcomes: Outcomes, shares_training: bool) -> Interval:
     """The score interval of Newcombe (2006), on the variance of Hanley and McNeil (1982).
 
-    Unlike DeLong's, it keeps a width when the classes are told apart perfectly.
+    Unlike DeLong's, it keeps a width when the classes are told apart perfectly. But a few people,
+    or a poor fold, can lower a high area far more than a normal curve allows. So the upper limit
+    is from a beta distribution, and folds that share training data double its variance throughout.
     """
-    sizes = np.bincount(outcomes.truth)
+    sizes, area = np.bincount(outcomes.truth), _GRID
+    ties = (sizes.sum() / 2 - 1) * ((1 - area) / (2 - area) + area / (1 + area))
+    # What one pair of people adds. Of a mean over classes, the error is at most the mean of theirs.
+    step = np.mean((sizes * (sizes.sum() - sizes)) ** -0.5) ** 2
+    unlearned = np.minimum(2 * (1 - area), 1) * shares_training
+    error = np.sqrt(step * area * (1 - area) * (1 + ties) * (1 + unlearned))
+    weight = np.maximum(1 / (step * (1 + ties) * (1 + shares_training)) - 1, 1e-3)
+    as_low = betainc(area * weight, (1 - area) * weight, min(auroc + step / 2, 1))
+    return _span(auroc, (auroc - area <= 1.96 * error) & (as_low >= 0.025))
 
-    def error(area: np.ndarray) -> np.ndarray:
-        ties = (sizes.sum() / 2 - 1) * ((1 - area) / (2 - area) + area / (1 + area))
-        # Of a mean over classes, the error is at most the mean of theirs.
-        pairs = np.mean((sizes * (sizes.sum() - sizes)) ** -0.5)
-        unlearned = np.minimum(2 * (1 - area), 1) * shares_training
-        return pairs * np.sqrt(area * (1 - area) * (1 + ties) * (1 + unlearned))
 
-    return _compatible(auroc, error)
-
-
-def _compatible(found: float, error: Callable[[np.ndarray], np.ndarray]) -> Interval:
-    """The true values from which `found` is within 1.96 of their own standard errors."""
-    values = np.append(_GRID[np.abs(_GRID - found) <= 1.96 * error(_GRID)], found)
+def _span(found: float, is_compatible: np.ndarray) -> Interval:
+    values = np.append(_GRID[is_compatible], found)
     return float(values.min()), float(values.max())
