@@ -141,6 +141,37 @@ def test_decoding_over_time_scores_as_a_discriminant_of_scikit_learn(people):
         assert found.balanced_accuracy.mean[step] == pytest.approx(expected, abs=0.02)
 
 
+def test_under_a_split_within_people_each_is_decoded_from_their_own_trials():
+    """Half of the people respond with the opposite sign, so a model of them all learns nothing."""
+    data = trials(lambda _: 25 * on("Pz") * peak(0.3), n_people=4, n_trials=60)
+    for name in ("P0", "P1"):
+        data[name].apply_function(np.negative)
+    corpus = open_corpus(data, **KEYS, split="within")
+    windows = labelled_windows(corpus).remembered()
+    found = over_time(windows, corpus.task)
+    assert max(found.balanced_accuracy.mean) > 0.9
+    assert any(cluster.span[0] < 0.3 < cluster.span[1] for cluster in found.clusters)
+
+    random, table, n_found = np.random.default_rng(0), windows.table, 0
+    for _ in range(10):
+        table["label"] = table.groupby("subject")["label"].transform(random.permutation)
+        n_found += bool(over_time(windows[np.arange(len(table))], corpus.task).clusters)
+    assert n_found <= 2  # at a true rate of 5%, more has a chance of 1.2%
+
+
+def test_a_test_persons_eyes_do_not_shape_the_filter_of_decoding_over_time():
+    """Then two people score the same, whether they are tested together or apart."""
+    data, keys = trials(p300, n_people=4), KEYS | QUICK | {"ocular": "regression"}
+
+    def curve(names):
+        own = {name: data[name] for name in ["P0", "P1", *names]}
+        erp = evenband.evaluate(own, **keys, split={"test": names})["erp"]
+        return erp["decoding"]["balanced_accuracy"]["mean"]
+
+    apart = np.mean([curve(["P2"]), curve(["P3"])], 0)
+    assert curve(["P2", "P3"]) == pytest.approx(apart, abs=2e-4)
+
+
 @pytest.mark.parametrize("keys", [{}, {"split": "within", **QUICK}], ids=["defaults", "within"])
 def test_epochs_may_last_a_fifth_of_a_second(keys):
     data = trials(lambda _: 25 * on("Pz") * peak(0.1), n_people=4)

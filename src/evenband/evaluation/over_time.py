@@ -4,7 +4,7 @@ The classifier is linear in the labels. So it can be fitted anew for every permu
 person's class means, and the test needs no allowance for folds that share training data.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ _SHRINKAGE = 0.05
 _MOST_WINDOWS = 6000
 _FEWEST_TO_FLIP = 7  # six people allow only 32 distinct flips
 _MOST_PERMUTATIONS, _FEWEST_PERMUTATIONS, _PERMUTED_VALUES = 999, 199, 2**26
+_SIDE = "person's training or test trials"
 
 
 class _Cells(NamedTuple):
@@ -35,32 +36,72 @@ class _Cells(NamedTuple):
     permuted: str
 
 
-def decode_over_time(windows: Windows, folds: Sequence[Fold], offset: float) -> OverTime:
-    """Each window is tested in at most one of the `folds`."""
+class _Decoded(NamedTuple):
+    tested: pd.DataFrame
+    hits: np.ndarray  # (n_tested, n_steps)
+    margins: np.ndarray  # (1 + n_permutations, n_steps)
+    permuted: str
+    n_windows: int
+
+
+def decode_over_time(
+    windows: Windows,
+    folds: Sequence[Fold],
+    offset: float,
+    cleaned: Callable[[Fold], Windows] | None = None,
+) -> OverTime:
+    """Each window is tested in at most one of the `folds`.
+
+    `cleaned` gives the same windows under a fold's own ocular filter.
+    """
+    is_within = folds[0].only is not None
+    if is_within or cleaned:
+        # Folds of the same people must share their permutations, and one person's need their own.
+        parts = [
+            _decoded(cleaned(fold) if cleaned else windows, [fold], seed=number * is_within)
+            for number, fold in enumerate(folds)
+        ]
+    else:
+        parts = [_decoded(windows, folds, seed=0)]
+    n_draws = min(len(part.margins) for part in parts)
+    margins = np.sum([part.margins[:n_draws] for part in parts], 0)
+    tested, hits = pd.concat(p.tested for p in parts), np.concatenate([p.hits for p in parts])
+    edges = offset + step_edges(windows.n_times) / SFREQ
+    return OverTime(
+        times=rounded(offset + step_centres(windows.n_times) / SFREQ),
+        balanced_accuracy=curve(*_balanced(hits, tested)),
+        clusters=[
+            Cluster(span=rounded(edges[[first, last]]), p_value=p)
+            for first, last, p in significant_runs(margins)
+        ],
+        n_permutations=n_draws - 1,
+        permuted=parts[0].permuted,
+        n_windows=sum(part.n_windows for part in parts) if is_within else parts[0].n_windows,
+    )
+
+
+def _decoded(windows: Windows, folds: Sequence[Fold], seed: int) -> _Decoded:
+    """Each fold is trained on all the windows that it does not test; a person's, on their own."""
+    first, unit = folds[0], str(folds[0].unit)
+    if first.only is not None:
+        windows = windows[np.union1d(*(first.rows(windows.table, s) for s in ("train", "test")))]
     windows = windows[evenly(windows.labels, _MOST_WINDOWS)]
     table, labels, n_classes = windows.table, windows.labels, len(windows.classes)
     means = step_means(windows.n_times)
     (steps,) = on_all_channels(windows, windows.ch_names, lambda values: [values @ means])
     steps = np.nan_to_num(steps, copy=False)
-    tests = [rows for fold in folds if len(rows := fold.rows(table, "test"))]
-    cells = _cells(steps, table, labels, n_classes, folds[0].unit)
+    tests, grouped = [rows for fold in folds if len(rows := fold.rows(table, "test"))], table
+    if first.only is not None:  # a recording, or a run of one class, may lie on both sides
+        sides, unit = np.isin(range(len(table)), tests[0]).astype(str), _SIDE
+        grouped = table.assign(**{_SIDE: sides, "recording": table["recording"] + sides})
+    cells = _cells(steps, grouped, labels, n_classes, unit, seed)
     hits = np.full((len(table), steps.shape[2]), np.nan)
     margins = np.zeros((len(cells.targets), steps.shape[2]))
     for step in range(steps.shape[2]):
         at = np.ascontiguousarray(steps[..., step], float)
         hits[:, step], margins[:, step] = _at_one_step(at, labels, tests, cells, step)
-    edges = offset + step_edges(windows.n_times) / SFREQ
-    return OverTime(
-        times=rounded(offset + step_centres(windows.n_times) / SFREQ),
-        balanced_accuracy=curve(*_balanced(hits, table, labels)),
-        clusters=[
-            Cluster(span=rounded(edges[[first, last]]), p_value=p)
-            for first, last, p in significant_runs(margins)
-        ],
-        n_permutations=len(margins) - 1,
-        permuted=cells.permuted,
-        n_windows=len(table),
-    )
+    is_tested = ~np.isnan(hits[:, 0])
+    return _Decoded(table[is_tested], hits[is_tested], margins, cells.permuted, len(table))
 
 
 def significant_runs(statistics: np.ndarray) -> list[tuple[int, int, float]]:
@@ -100,9 +141,9 @@ def _at_one_step(
 
 
 def _cells(
-    steps: np.ndarray, table: pd.DataFrame, labels: np.ndarray, n_classes: int, unit: str
+    steps: np.ndarray, table: pd.DataFrame, labels: np.ndarray, n_classes: int, unit: str, seed: int
 ) -> _Cells:
-    groups, random = pd.factorize(table[unit])[0], np.random.default_rng(0)
+    groups, random = pd.factorize(table[unit])[0], np.random.default_rng(seed)
     n_mixed = int(((class_sums(groups, labels) > 0).sum(1) > 1).sum())
     is_by_block = 0 < n_mixed < _FEWEST_TO_FLIP
     of_window = blocks_of(table) if is_by_block else pd.factorize(groups * n_classes + labels)[0]
@@ -138,13 +179,10 @@ def _means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.stack([values[rows].mean(0) for rows in members])
 
 
-def _balanced(
-    hits: np.ndarray, table: pd.DataFrame, labels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _balanced(hits: np.ndarray, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Balanced accuracy at each step, and its standard error over people."""
-    is_tested = ~np.isnan(hits[:, 0])
-    hits, labels = hits[is_tested], pd.factorize(labels[is_tested])[0]
-    clusters, recalls = clusters_of(table[is_tested])[1], _means(hits, labels)
+    labels = pd.factorize(table["label"])[0]
+    clusters, recalls = clusters_of(table)[1], _means(hits, labels)
     residuals = (hits - recalls[labels]) / (np.bincount(labels)[labels, None] * len(recalls))
     by_cluster, n = pd.DataFrame(residuals).groupby(clusters).sum().to_numpy(), clusters.max() + 1
     return recalls.mean(0), np.sqrt((by_cluster**2).sum(0) * n / max(n - 1, 1))

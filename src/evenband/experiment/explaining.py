@@ -39,9 +39,16 @@ def evoked_responses(
     """Under the task's own reference. No window is tested in two of the `folds`."""
     windows = _taken(store, any_reference=False)
     used = [fold.rows(windows.table, subset) for fold in folds for subset in SUBSETS]
-    windows = windows[np.unique(np.concatenate(used))]
+    rows = np.unique(np.concatenate(used))
+    windows, decoding = windows[rows], None
+
+    def cleaned(fold: Fold) -> Windows:
+        train = np.union1d(*(fold.rows(store.windows.table, s) for s in ("train", "validation")))
+        return store.spec_of(train, any_reference=False).taken(store.windows)[rows]
+
+    if folds[0].train:
+        decoding = decode_over_time(windows, folds, offset, cleaned if store.task.ocular else None)
     averages = averages_of(windows, offset)
-    decoding = decode_over_time(windows, folds, offset) if folds[0].train else None
     return erp_of(averages, decoding, shown), averages
 
 

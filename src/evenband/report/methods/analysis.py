@@ -78,7 +78,10 @@ def statistics(content: Results) -> Iterator[str]:
             "have score intervals (Wilson, 1927)."
         )
     if "auroc" in (own.intervals or {}):
-        yield "The area under the ROC curve has a score interval (Newcombe, 2006)."
+        yield (
+            "The area under the ROC curve has a score interval (Newcombe, 2006), whose upper limit "
+            "is from a beta distribution."
+        )
     yield (
         "One-sided p-values are from a permutation test of the held-out predictions, without "
         "refitting, in which neighbouring windows were kept together by person or by block."
@@ -125,7 +128,7 @@ def evoked_responses(content: Results) -> Iterator[str]:
             f"{decoding.permuted}, at p ≤ 0.05."
         )
     if content.task["ocular"]:
-        yield "Here the ocular filter was fitted once, without labels, on all the windows."
+        yield "For the averages, the ocular filter was fitted without labels on all the windows."
 
 
 def software(content: Results) -> Iterator[str]:
