@@ -114,6 +114,14 @@ def test_calibration_is_its_own_row_and_carries_over_to_predict(tmp_path):
     assert (rows["prediction"] == rows["label"]).mean() > 0.9
     alone = evenband.predict(new, decoder, pattern="{subject}0_{label}.edf")
     pd.testing.assert_series_equal(alone["p_low"], rows["p_low"][: len(alone)])
+    with pytest.raises(EvenbandError, match="would erase the class, as there is one recording"):
+        evenband.predict(new / "20_low.edf", decoder, pattern="{subject}_*.edf")
+    with pytest.raises(EvenbandError, match="would erase the class"):
+        evenband.adapt(new / "20_low.edf", decoder, out=tmp_path / "mine")
+    (new / "21_high.edf").unlink()
+    some = evenband.predict(new, decoder, **keys)
+    assert set(some["subject"]) == {"20"}
+    assert "every window is labelled low" in some.attrs["refused"]["21_low.edf"]
     with pytest.raises(EvenbandError, match="none is known"):
         evenband.predict(new, decoder)
     with pytest.raises(EvenbandError, match="all their windows"):

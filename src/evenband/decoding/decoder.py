@@ -14,7 +14,7 @@ from evenband.data.splits import Unit
 from evenband.data.target import Target
 from evenband.data.windows import Montage, Windows
 from evenband.decoding.adapting.usual import UsualLogits
-from evenband.decoding.centring import centred, check_enough, mean_of
+from evenband.decoding.centring import centred, check_named, mean_of
 from evenband.decoding.embedder import Embedder
 from evenband.decoding.heads import Head
 from evenband.decoding.input_spec import InputSpec
@@ -127,7 +127,7 @@ class Decoder(nn.Module):
     def window_logits(self, windows: Windows, runtime: Runtime, title: str = "") -> np.ndarray:
         unit, table = self.wiring.centred_by, windows.table
         if unit:
-            check_enough(table, unit)
+            check_named(table, unit)
         tops = self._tops(table)
         logits = np.empty((len(windows), self.target.n_outputs), np.float32)
         for rows in table.groupby(unit or tops).indices.values():

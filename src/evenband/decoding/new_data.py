@@ -18,6 +18,7 @@ from evenband.data.numbers import value_of
 from evenband.data.opening import DataLike, announce, cached, listed_data, resolve
 from evenband.data.task import Task, anchored, read_task_keys
 from evenband.data.windows import Windows
+from evenband.decoding.centring import unmixed
 from evenband.decoding.decoder import Decoder
 from evenband.decoding.input_spec import InputSpec
 from evenband.decoding.predictions import prediction_table
@@ -100,11 +101,7 @@ def windows_for(
         usable.append(index)
         if absent := missing(spec.usual, ch_names):
             say(f"Going on without {listed(absent, 64)} in {listed(names, 3)}.")
-    windows = windows[windows.table["montage"].isin(usable).to_numpy()]
-    if not len(windows):
-        raise EvenbandError("\n".join(problems))
-    for problem in problems:
-        say(f"No rows: {problem}")
+    windows = _rest(windows, windows.table["montage"].isin(usable), problems)
     table = windows.table
     if corpus.task.uses_events and not slides and (uncued := table["label"].isna()).any():
         events = f" ({listed(corpus.task.classes)})" if corpus.task.classes else ""
@@ -124,6 +121,7 @@ def predictions_for(
     decoder: Decoder, corpus: Corpus, runtime: Runtime, slides: bool = False
 ) -> pd.DataFrame:
     windows, refused = windows_for(decoder.spec, corpus, slides)
+    windows, uncentrable = _centrable(decoder, windows)
     windows = without_flat(windows) if decoder.spec.masks else windows
     table, logits = windows.table, decoder.window_logits(windows, runtime, "Predicting")
     rows = prediction_table(table, logits, decoder.target)
@@ -149,8 +147,28 @@ def predictions_for(
         del rows["label"]
     if n_rejected := int(table["rejected"].sum()):
         say(f"Over the `reject` limit, and flagged: {counted(n_rejected, 'window')}.")
-    rows.attrs["refused"] = refused
+    rows.attrs["refused"] = refused | uncentrable
     return rows
+
+
+def _centrable(decoder: Decoder, windows: Windows) -> tuple[Windows, dict[str, str]]:
+    """Those that a calibrated decoder can answer, and why it cannot for any other file."""
+    if not (unit := decoder.wiring.centred_by):
+        return windows, {}
+    refused, problems = {}, []
+    for _, own in windows.table.groupby(unit):
+        if reason := unmixed(own, decoder.classes, decoder.spec.task.uses_events):
+            refused |= dict.fromkeys(own["recording"], reason)
+            problems.append(f"{listed(own['recording'].unique(), 3)}: {reason}")
+    return _rest(windows, ~windows.table["recording"].isin(refused), problems), refused
+
+
+def _rest(windows: Windows, is_usable: pd.Series, problems: Sequence[str]) -> Windows:
+    if not is_usable.any():
+        raise EvenbandError("\n".join(problems))
+    for problem in problems:
+        say(f"No rows: {problem}")
+    return windows[is_usable.to_numpy()]
 
 
 def files_of(corpus: Corpus) -> Iterator[Path]:

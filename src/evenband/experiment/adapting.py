@@ -13,6 +13,7 @@ from evenband.data.sessions import in_time_order
 from evenband.data.splits import Fold
 from evenband.data.windows import Windows
 from evenband.decoding.adapting.person import Lesson, Person
+from evenband.decoding.centring import unmixed
 from evenband.decoding.decoder import Decoder
 from evenband.decoding.new_data import windows_for
 from evenband.decoding.predictions import prediction_table
@@ -146,7 +147,8 @@ def _without_labels(
             f"{_FEWEST_UNLABELLED} or more. Record for longer."
         )
     if is_calibrated:  # it was fitted for nothing else than the centring that it has now had
-        say("Centring assumes that these windows hold every class, as in training.")
+        if reason := unmixed(table, decoder.classes, decoder.spec.task.uses_events):
+            raise EvenbandError(f"{corpus.name}: {reason}")
         return decoder, {"adapted": "without labels"}
     if (usual := decoder.wiring.usual) is None:
         raise EvenbandError(

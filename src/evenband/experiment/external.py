@@ -14,6 +14,7 @@ from evenband.data.provenance import doubtful, overlap
 from evenband.data.splits import FEWEST_NUMBERS, Fold, fixed_fold, make_folds, sorted_names, unit_of
 from evenband.data.task import SplitLists
 from evenband.data.windows import Windows
+from evenband.decoding.centring import check_centrable
 from evenband.decoding.learners.learner import Fitted
 from evenband.decoding.new_data import open_like
 from evenband.errors import EvenbandError
@@ -119,6 +120,8 @@ class ExternalStudy(Study):
                 {"recording": name, "reason": "too few of the decoder's channels"} for name in names
             ]
         windows = windows[refusals.isna().to_numpy()]
+        if unit := self.decoder.wiring.centred_by:
+            check_centrable(windows.table, unit)
         return windows if windows.target.is_number else self._of_classes(windows)
 
     def _of_classes(self, windows: Windows) -> Windows:
