@@ -24,7 +24,7 @@ _SECONDS_FOR_THE_LEADER = 5
 
 def main(arguments: Sequence[str] | None = None) -> None:
     _reuse_freed_memory()
-    atexit.register(gc.freeze)  # or Python ends by searching all its libraries for garbage
+    atexit.register(_skip_last_collections)
     try:
         _refuse_many_processes(arguments)
         app(arguments, exit_on_error=False, print_error=False)
@@ -49,6 +49,12 @@ def _reuse_freed_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3  # malloc.h
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
         ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+
+
+def _skip_last_collections() -> None:
+    """Python ends by searching every library's objects for garbage, for up to a second."""
+    if "torch._dynamo" not in sys.modules:  # it loads Triton, which would report leaks
+        gc.freeze()
 
 
 def _refuse_many_processes(arguments: Sequence[str] | None) -> None:
