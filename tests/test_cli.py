@@ -131,6 +131,14 @@ def test_help_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+def test_applying_a_model_loads_nothing_that_only_fitting_needs():
+    code = (
+        "import sys; from evenband import embed, load, predict; "
+        "print({'jinja2', 'scipy.optimize', 'scipy.stats', 'sklearn'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
 def test_overwrite_never_removes_an_input(small_cohort, tmp_path):
     cohort = shutil.copytree(small_cohort.parent, tmp_path / "cohort")
     corpus, model, stack = tmp_path / "corpus", tmp_path / "model", tmp_path / "auto.toml"

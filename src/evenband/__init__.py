@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from evenband.api.auditing import audit
     from evenband.api.benchmarking import benchmark
     from evenband.api.data import inspect, load_windows, prepare, simulate
-    from evenband.api.decoding import fit, predict
+    from evenband.api.decoding import fit
     from evenband.api.embedding import embed
     from evenband.api.evaluation import evaluate
     from evenband.api.loading import export, load
+    from evenband.api.prediction import predict
     from evenband.api.pretraining import pretrain
     from evenband.api.running import demo, run
     from evenband.api.streaming import stream
@@ -63,7 +64,8 @@ _HOMES = {
     "api.pretraining": ("pretrain",),
     "api.auditing": ("audit",),
     "api.benchmarking": ("benchmark",),
-    "api.decoding": ("fit", "predict"),
+    "api.decoding": ("fit",),
+    "api.prediction": ("predict",),
     "api.embedding": ("embed",),
     "estimators": ("EEGClassifier", "EEGEmbedder", "EEGRegressor"),
     "api.loading": ("export", "load"),

@@ -1,7 +1,7 @@
 """Weights for adding up several models' logits."""
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+import scipy
 from scipy.special import log_softmax
 
 from evenband.data.target import holds_numbers
@@ -44,12 +44,15 @@ def stack(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
 
     weights = np.full(len(logits), 1 / len(logits))
     if len(logits) > 1:
-        found = minimize(loss, weights, jac=True, bounds=[(0, None)] * len(weights)).x
+        bounds = [(0, None)] * len(weights)
+        found = scipy.optimize.minimize(loss, weights, jac=True, bounds=bounds).x
         # If no model beats a guess, all are kept: their calibration has already flattened them.
         if found.any():
             shares = shares_of(found, logits)
             weights = np.where(shares >= min(_SMALLEST_SHARE, shares.max()), found, 0)
             # The penalty is to even the weights out, not to make the sum unsure.
-            best = minimize_scalar(lambda gain: unpenalised(gain * weights), bounds=(1, 2))
+            best = scipy.optimize.minimize_scalar(
+                lambda gain: unpenalised(gain * weights), bounds=(1, 2)
+            )
             weights = best.x * weights
     return weights, unpenalised(weights)

@@ -4,7 +4,7 @@ Each function also takes standardised numbers as `labels`, with one column of sc
 """
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 from scipy.special import ndtri, stdtr
 
 from evenband.data.clusters import class_sums
@@ -71,7 +71,9 @@ def fit_temperature(
         factor = np.exp(log_factor) / spread
         return float(weights @ (np.log(np.exp(factor * centred).sum(0)) - factor * aimed))
 
-    best = minimize_scalar(loss, bounds=(-4, 4), method="bounded", options={"xatol": 0.01})
+    best = scipy.optimize.minimize_scalar(
+        loss, bounds=(-4, 4), method="bounded", options={"xatol": 0.01}
+    )
     return float(np.exp(best.x) / spread), float(best.fun)
 
 

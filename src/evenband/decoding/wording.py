@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from evenband.data.vocabulary import TaskInWords, plain
 
@@ -58,7 +58,7 @@ def meant_alike(asked: TaskInWords, tasks: Sequence[TaskInWords], embed: Embed) 
             for a in asked.classes
         ]
         # `left hand` lies close to `right hand`. How each differs from its rivals tells them apart.
-        rows, places = linear_sum_assignment(
+        rows, places = scipy.optimize.linear_sum_assignment(
             nearness + _contrasts(ours) @ _contrasts(theirs).T, maximize=True
         )
         alignment = (_contrasts(ours) * _contrasts([theirs[n] for n in places])).sum(1)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 from scipy.linalg import cho_factor, cho_solve
-from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from evenband.data.clusters import blocks_of
@@ -168,4 +168,4 @@ def _weights(logits: np.ndarray, labels: np.ndarray, n_members: int, worth: floa
             counts * truth * log_probabilities
         ).sum(), slope + pull
 
-    return minimize(loss, prior, jac=True, bounds=[(0, None)] * len(prior)).x
+    return scipy.optimize.minimize(loss, prior, jac=True, bounds=[(0, None)] * len(prior)).x

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
+import scipy
 
 from evenband.data.splits import mostly_one_class
 from evenband.settings import Settings
@@ -42,7 +42,7 @@ class UsualLogits(Settings):
         mean, by_class, shares = _relative(logits).mean(0), np.array(self.by_class), self.shares
         if not is_mixed:
             design = np.vstack([by_class.T, np.full(len(by_class), _SUM_TO_ONE)])
-            shares = nnls(design, np.append(mean, _SUM_TO_ONE))[0]
+            shares = scipy.optimize.nnls(design, np.append(mean, _SUM_TO_ONE))[0]
         return mean - shares @ by_class
 
     def spans_classes(self, logits: np.ndarray, recordings: pd.Series) -> bool:
