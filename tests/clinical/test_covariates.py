@@ -13,6 +13,10 @@ from sklearn.preprocessing import StandardScaler
 import evenband
 from evenband import EvenbandError
 from evenband.cli import main
+from evenband.data.columns import read_covariates
+from evenband.data.cutting import labelled_windows
+from evenband.data.opening import open_corpus
+from evenband.evaluation.confounds import find_confounds
 
 
 @pytest.fixture(scope="module")
@@ -101,3 +105,25 @@ def test_blank_cells_and_a_category_with_one_person_are_scored(clinic, tmp_path)
 def test_a_wrong_covariate_is_named(clinic, name, message):
     with pytest.raises(EvenbandError, match=f'people.csv: the covariate "{name}" {message}'):
         evenband.evaluate(clinic[0], "bandpower", label="group", covariates=[name], **clinic[1])
+
+
+def test_a_corpus_holds_only_the_columns_that_its_task_uses(clinic, tmp_path, capsys):
+    table, corpus = pd.read_csv(clinic[1]["table"]), tmp_path / "corpus"
+    table = table.assign(name="Erika Mustermann", ward=table["group"] + " ward")
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    keys = clinic[1] | {"table": path, "label": "Group", "covariates": ["Sex"]}
+    evenband.prepare(clinic[0], out=corpus, **keys)
+    assert not any(b"Mustermann" in f.read_bytes() for f in corpus.rglob("*") if f.is_file())
+
+    def confounds(**keys):
+        opened = open_corpus(corpus, **keys)
+        assert read_covariates(opened)["sex"].tolist() == table["sex"].tolist()
+        return [each.name for each in find_confounds(opened, labelled_windows(opened))]
+
+    assert "ward (of the table)" in confounds()
+    moved = path.rename(tmp_path / "moved.csv")
+    assert "ward (of the table)" not in confounds()
+    assert "give --table" in capsys.readouterr().err
+    assert "ward (of the table)" in confounds(table=moved)
+    table.assign(group=table["group"].to_numpy()[::-1]).to_csv(path, index=False)
+    assert open_corpus(corpus).fingerprint == open_corpus(corpus, table=moved).fingerprint

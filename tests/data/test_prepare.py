@@ -177,7 +177,7 @@ def test_inspect_foretells_prepare_and_keeps_nothing(tmp_path, out, monkeypatch)
 
 def test_a_corpus_stands_alone(eeg, out, tmp_path):
     (eeg / "t.csv").write_text("subject,sex,hand\na,f,l\nb,m,l\nc,m,r\n")
-    summary = prepare(eeg, out=out, table=eeg / "t.csv", label="sex", **BY_NAME)
+    summary = prepare(eeg, out=out, table=eeg / "t.csv", label="sex", covariates="hand", **BY_NAME)
     shutil.rmtree(eeg)
     moved = out.rename(tmp_path / "moved")
     assert open_corpus(moved).fingerprint == summary["fingerprint"]

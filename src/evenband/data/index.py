@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evenband.data.label_table import columns_used
 from evenband.data.matching import find_matches
 from evenband.data.sketch import landmarks_each, thinned
 from evenband.data.store import Store
@@ -68,6 +69,8 @@ class Dataset:
     table: pd.DataFrame | None
     store: Store
     stored_matches: list[SharedSignal] | None = None
+    withheld: Sequence[str] = ()
+    """The columns of the label table that the corpus does not store."""
 
     @property
     def keys(self) -> list[str]:
@@ -154,13 +157,21 @@ def write_corpus(folder: Path, datasets: Sequence[Dataset]) -> None:
                 "index": index,
                 "left_out": dataset.left_out,
                 "matches": dataset.matches,
-                "table": None if dataset.table is None else dataset.table.to_dict("list"),
+                **_stored_table(dataset.table, dataset.task),
             }
         )
     manifest = {"kind": "corpus", "format_version": FORMAT_VERSION, "evenband": __version__}
     write_json(folder / MANIFEST, manifest | {"datasets": entries})
     for path in set(folder.glob(INDEX_FILES)) - {folder / str(e["index"]) for e in entries}:
         path.unlink()
+
+
+def _stored_table(table: pd.DataFrame | None, task: Task) -> dict[str, object]:
+    """A corpus is handed on, and a column that its task does not use may name a patient."""
+    if table is None:
+        return {"table": None}
+    used = columns_used(table, [*filter(None, [task.label]), *(task.covariates or ())])
+    return {"table": table[used].to_dict("list"), "withheld": table.columns.drop(used).tolist()}
 
 
 def _read_index(path: Path, format_version: int) -> pd.DataFrame:
@@ -186,6 +197,7 @@ def read_corpus(folder: Path) -> list[Dataset]:
                 left_out=entry["left_out"],
                 table=None if entry["table"] is None else pd.DataFrame(entry["table"]),
                 store=Store(folder),
+                withheld=entry.get("withheld", ()),
                 stored_matches=None
                 if manifest["format_version"] == 1
                 else [SharedSignal(*match) for match in entry["matches"]],

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -37,6 +37,12 @@ def read_label_table(path: Path) -> pd.DataFrame:
     sessions = session_tables(path.parent) if path.name == BIDS_TABLE else []
     table = _read(path) if path.is_file() or not sessions else pd.DataFrame({"participant_id": []})
     return _with_sessions(table, sessions) if sessions else table
+
+
+def columns_used(table: pd.DataFrame, asked: Sequence[str]) -> list[str]:
+    """Those that say whom a row is about, and those that are `asked` for by name."""
+    keys = {find_column(table, *headers) for headers in _HEADERS.values()}
+    return [name for name in table if name in keys or find_column([name], *asked)]
 
 
 def session_tables(bids_root: Path) -> list[Path]:

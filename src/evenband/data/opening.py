@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -124,12 +125,29 @@ def resolve(datas: Sequence[DataLike], task_keys: KeyValues) -> list[Listing | D
 def _resolve_path(keys: KeyValues, name: str | None) -> Sequence[Listing | Dataset]:
     path = Path(keys["data"])
     if is_corpus(path):
-        return [_with_keys(dataset, keys) for dataset in read_corpus(path)]
+        datasets = read_corpus(path)
+        return [_with_keys(d if "table" in keys else _with_whole_table(d), keys) for d in datasets]
     if is_store(path):
         raise EvenbandError(
             f"{path} is a corpus that was not finished. Run the same `prepare` again to resume it."
         )
     return [find_listing(validated(Task, keys, "The task"), name)]
+
+
+def _with_whole_table(dataset: Dataset) -> Dataset:
+    """The columns that a corpus withholds serve as long as its table is at hand and agrees."""
+    stored, path = dataset.table, dataset.task.table
+    if not dataset.withheld or stored is None or path is None:
+        return dataset
+    with suppress(EvenbandError):
+        whole = read_label_table(path)
+        if whole.filter(list(stored)).to_dict("list") == stored.to_dict("list"):
+            return replace(dataset, table=whole)
+    say(
+        f"{dataset.name}: {path.name} is gone or has changed, and the corpus does not hold its "
+        f"columns {listed(dataset.withheld)}. To use them or check them as confounds, give --table."
+    )
+    return dataset
 
 
 def _with_keys(dataset: Dataset, keys: KeyValues) -> Dataset:
