@@ -9,6 +9,7 @@ from filelock import FileLock
 
 import evenband
 from evenband import EvenbandError
+from evenband.cli import main
 from evenband.data.opening import open_corpus
 from evenband.experiment.study import Study
 from evenband.report import _Page
@@ -158,3 +159,25 @@ def test_a_holdout_is_drawn_from_files_shorter_than_the_default_window(tmp_path)
     keys = {"pattern": KEYS["pattern"], "window": 2, "split": "holdout"}
     model = evenband.pretrain(tmp_path / "data", out=tmp_path / "m", steps=1, config=SMALL, **keys)
     assert evenband.evaluate(tmp_path / "data", model, **keys)["results"][0]["overlap"] is False
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("evaluate --out OUT", " The same command resumes."),
+        ("evaluate --out OUT --overwrite", " The same command without --overwrite resumes."),
+        ("embed --out OUT.npz", ""),
+    ],
+)
+def test_ctrl_c_promises_to_resume_only_where_that_is_true(
+    small_cohort, tmp_path, monkeypatch, capsys, command, advice
+):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("evenband.storage.output_file.OutputFile.writing", interrupt)
+    monkeypatch.setattr(Study, "write", interrupt)
+    name, *flags = (word.replace("OUT", str(tmp_path / "out")) for word in command.split())
+    with pytest.raises(SystemExit, match="130"):
+        main([name, str(small_cohort), "--model", "bandpower", *flags])
+    assert capsys.readouterr().err.endswith(f"evenband: Stopped.{advice}\n")

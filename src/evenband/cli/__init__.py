@@ -39,8 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         place = f"{error.filename}: " if error.filename else ""
         advice = "Check the path, its permissions and the free space, then run the command again."
         _stop(f"{place}{error.strerror or error}. {advice}", _USER_ERROR)
-    except KeyboardInterrupt:
-        _stop("Stopped. The same command resumes.", _INTERRUPTED)
+    except KeyboardInterrupt as stop:  # a folder that keeps finished work adds a note
+        _stop(" ".join(["Stopped.", *getattr(stop, "__notes__", ())]), _INTERRUPTED)
 
 
 def _reuse_freed_memory() -> None:

@@ -70,7 +70,12 @@ class OutputFolder:
                 folder._claim(request, writes, [*hashed, f"{memos}/{HASH}.*"], overwrite, reads)
 
             lead(claim)
-            yield folder
+            try:
+                yield folder
+            except KeyboardInterrupt as stop:
+                if out is not None:  # `overwrite` would discard what is finished
+                    stop.add_note(f"The same command{' without --overwrite' * overwrite} resumes.")
+                raise
 
     @property
     def files(self) -> list[str]:
