@@ -146,7 +146,7 @@ def test_other_classes_are_refused_with_advice(decoder, outside, tmp_path, chang
 
 def test_repeats_redraw_the_controls_folds_and_leave_the_decoder_alone(decoder, outside):
     keys = outside[1] | {"controls": "waveform", "repeats": 2}
-    own, control, _ = evenband.evaluate(outside[0], decoder, **keys)["results"]
+    own, control, *_ = evenband.evaluate(outside[0], decoder, **keys)["results"]
     assert own["sd"]["auroc"] == 0 < control["sd"]["auroc"]
     assert own["per_person"]["n_windows"] == 10
 

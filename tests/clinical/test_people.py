@@ -68,7 +68,7 @@ def test_people_csv_has_a_row_a_person_and_models_are_compared_on_them(scored):
         metrics.balanced_accuracy_score(people["label"], people[column])
         for column in ("prediction (bandpower)", "prediction")
     )
-    (found,) = results["comparisons"]
+    (found,) = (c for c in results["comparisons"] if "muscle-artefacts" not in c.values())
     assert (found["model"], found["difference"]) == ("bandpower", pytest.approx(first - second))
 
 

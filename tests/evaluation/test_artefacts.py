@@ -18,12 +18,12 @@ def scored(data, model, **keys):
     return scores, answer(Results(**results))
 
 
-def test_a_glance_is_named_first():
-    scores, said = scored(trials(gaze), "waveform", **KEYS)
+def test_a_glance_is_named_first_whichever_baselines_are_chosen():
+    scores, said = scored(trials(gaze), "waveform", **KEYS, controls="bandpower")
     assert scores["eye-artefacts"] > 0.9 > 0.6 > scores["muscle-artefacts"]
     assert len(said) == 3
     assert said[0].startswith("This may be the eyes and not the brain")
-    assert said[1].startswith("waveform has a balanced accuracy")
+    assert said[1].startswith("The best model is waveform")
 
 
 def test_muscle_is_named_first():

@@ -53,7 +53,7 @@ def test_an_erp_study(tmp_path):
         "Rivet",
         "Maris",
         f"numpy {np.__version__}",
-        but_not=["FastICA", "muscle", "Geurts", "AdamW", "jackknife"],
+        but_not=["FastICA", "Geurts", "AdamW", "jackknife"],
     )
 
 

@@ -72,7 +72,8 @@ def evaluate(
         Also score each test person after adapting to their first trials. True takes 0, 5, 10,
         20, ... trials.
     controls : str or list of str, optional
-        The baselines to score, or "none". Default: those that suit the task.
+        The baselines to score beside the eye and muscle controls, or "none" for no control at all.
+        Default: those that suit the task.
     seeds : int
         Repeat every fit with this many seeds, on the same folds.
     repeats : int

@@ -68,8 +68,8 @@ Calibrate = Annotated[
 Controls = Annotated[
     str | None,
     Parameter(
-        help="The baselines to score, as in spectrum,riemann; or none. Default: those that "
-        "suit the task."
+        help="The baselines to score beside the eye and muscle controls, as in spectrum,riemann; "
+        "or none, for no control at all. Default: those that suit the task."
     ),
 ]
 Seed = Annotated[int, Parameter(help="The seed of all that is random.")]

@@ -129,7 +129,9 @@ class Study:
     def with_controls(self, models: Sequence[Model], calibrate: bool = False) -> list[Model]:
         names = self.job.config.controls
         if names is None:
-            names = (*usual_controls(self.corpus, self.windows), *self._artefact_controls())
+            names = usual_controls(self.corpus, self.windows)
+        if names:  # only "none" leaves the eyes and muscles unchecked
+            names = (*names, *self._artefact_controls())
         last: list[Model] = []
         if self._covariates:
             names = tuple(name for name in names if name != COVARIATES)
@@ -137,8 +139,8 @@ class Study:
             last = [CovariatesAlone(name, "covariates", self._covariates)]
         models = [self.met(model, self.job) for model in models]
         given = {model.name for model in models}
-        controls = (resolve_model(name, self.job) for name in dict.fromkeys(names))
-        models += [each.for_windows(self.windows) for each in controls if each.name not in given]
+        controls = {each.name: each for each in (resolve_model(name, self.job) for name in names)}
+        models += [each.for_windows(self.windows) for n, each in controls.items() if n not in given]
         for model in models:
             if model.role == "artefact":
                 self._check_artefact(model.name)
