@@ -155,7 +155,7 @@ def _centrable(decoder: Decoder, windows: Windows) -> tuple[Windows, dict[str, s
     """Those that a calibrated decoder can answer, and why it cannot for any other file."""
     if not (unit := decoder.wiring.centred_by):
         return windows, {}
-    refused, problems = {}, []
+    refused, problems = dict[str, str](), []
     for _, own in windows.table.groupby(unit):
         if reason := unmixed(own, decoder.classes, decoder.spec.task.uses_events):
             refused |= dict.fromkeys(own["recording"], reason)
