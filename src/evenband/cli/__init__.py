@@ -1,6 +1,8 @@
 """The command line: parse, call one function, print."""
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -22,6 +24,7 @@ _SECONDS_FOR_THE_LEADER = 5
 
 def main(arguments: Sequence[str] | None = None) -> None:
     _reuse_freed_memory()
+    atexit.register(_skip_last_collections)
     try:
         _refuse_many_processes(arguments)
         app(arguments, exit_on_error=False, print_error=False)
@@ -36,8 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         place = f"{error.filename}: " if error.filename else ""
         advice = "Check the path, its permissions and the free space, then run the command again."
         _stop(f"{place}{error.strerror or error}. {advice}", _USER_ERROR)
-    except KeyboardInterrupt:
-        _stop("Stopped. The same command resumes.", _INTERRUPTED)
+    except KeyboardInterrupt as stop:  # a folder that keeps finished work adds a note
+        _stop(" ".join(["Stopped.", *getattr(stop, "__notes__", ())]), _INTERRUPTED)
 
 
 def _reuse_freed_memory() -> None:
@@ -46,6 +49,12 @@ def _reuse_freed_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3  # malloc.h
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
         ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+
+
+def _skip_last_collections() -> None:
+    """Python ends by searching every library's objects for garbage, for up to a second."""
+    if "torch._dynamo" not in sys.modules:  # it loads Triton, which would report leaks
+        gc.freeze()
 
 
 def _refuse_many_processes(arguments: Sequence[str] | None) -> None:
