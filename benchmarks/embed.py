@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -43,19 +44,23 @@ def speed(corpus: Path, args: argparse.Namespace) -> None:
     plain = PlainEncoder.like(encoder, windows.ch_names).to(runtime.device).eval()
 
     @torch.no_grad()
-    def run_plain() -> None:
+    def run_plain(model: Callable[[torch.Tensor], torch.Tensor]) -> None:
         batches = torch.from_numpy(windows.X).split(PLAIN_BATCH)
         with runtime.autocast():
             for signal in batches:
-                plain(signal.to(runtime.device)).mean(1).cpu()
+                model(signal.to(runtime.device)).mean(1).cpu()
 
-    baseline = best_seconds(run_plain, args.repeats)
+    baselines = {  # the first repeat pays for compiling
+        name: best_seconds(partial(run_plain, model), max(2, args.repeats))
+        for name, model in (("eager", plain), ("compiled", torch.compile(plain)))
+    }
+    baseline = min(baselines.values())
     print(f"{args.model}, {len(windows)} windows of {args.channels} channels x 4 s, ", end="")
     print(f"{runtime.device}, {torch.get_num_threads()} threads\n")
-    print("| | windows/s | against plain | median cosine to fp32, centred |\n|---|---|---|---|")
-    print(
-        f"| nn.TransformerEncoder, {runtime.precision} | {len(windows) / baseline:.1f} | 1.00x | |"
-    )
+    print("| | windows/s | speed-up | median cosine to fp32, centred |\n|---|---|---|---|")
+    for name, seconds in baselines.items():
+        rate, ratio = len(windows) / seconds, baseline / seconds
+        print(f"| plain, {name}, {runtime.precision} | {rate:.1f} | {ratio:.2f}x | |")
     vectors = {}
     for precision in dict.fromkeys(
         ("fp32", runtime.precision, *["int8"] * (runtime.device.type == "cpu"))

@@ -2,6 +2,7 @@
 
     python benchmarks/pretrain.py [step] [shapes] [curve] [memory]
 
+The speed-up is over the quicker of the plain version and the same under `torch.compile`.
 The data is simulated. A step includes reading its windows, the targets, clipping and AdamW. Each
 figure comes from a process of its own, so that neither side gains from the other's allocator.
 """
@@ -50,6 +51,7 @@ OTHERS = [
     for model in ("fame-50m", "evenband-tiny")
     for shape in [(32, 4, 1), (4, 4, 30), (2, 64, 4), (1, 128, 10)]
 ]
+BASELINES = {"plain": None, "plain, compiled": "default"}
 MAX_STEPS, SECONDS_PER_FIGURE = 40, 3
 CURVE_STEPS = 200
 
@@ -84,7 +86,7 @@ def plain_steps(run: Pretraining, compiled: str | None = None) -> Iterator[dict[
     del objective.encoder, run.optimizer  # only its targets are still needed
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
     if compiled:
-        model.encoder.compile(mode=compiled)
+        getattr(model, "encoder", model).compile(mode=compiled)
     # As a DataLoader's workers would have them ready.
     batches = [runtime.staged(run.tiles.batch(run.shuffler(step))[0].signal) for step in range(4)]
     for signal in cycle(batches):
@@ -114,8 +116,8 @@ def peak_megabytes() -> float:
 
 
 def step_cost(shape: Shape, data: Path, version: str, clock: Callable) -> tuple[float, float]:
-    if version == "plain":
-        steps = plain_steps(planned(shape, [data], Runtime.choose("cpu")))
+    if version in BASELINES:
+        steps = plain_steps(planned(shape, [data], Runtime.choose("cpu")), BASELINES[version])
     else:
         steps = planned(shape, [data], Runtime.choose("cpu", version)).steps()
     return timed(steps, clock=clock), peak_megabytes()
@@ -142,13 +144,15 @@ def apart(function: Callable, *arguments: Any) -> Any:
 
 
 def print_steps(shapes: list[Shape], folder: Path, clock: Callable) -> None:
-    versions = ["plain", "fp32"] + ["bf16"] * has_native_bf16(CPU.device)
-    print("\n| step | version | seconds | speed-up | peak MB |\n|---|---|---|---|---|")
+    versions = [*BASELINES, "fp32"] + ["bf16"] * has_native_bf16(CPU.device)
+    print(
+        "\n| step | version | seconds | speed-up | peak MB |\n|---|---|---|---|---|"
+    )
     for shape in shapes:
         data = cohort(folder, shape.channels)
         costs = {version: apart(step_cost, shape, data, version, clock) for version in versions}
         for version, (seconds, peak) in costs.items():
-            ratio = costs["plain"][0] / seconds
+            ratio = min(costs[name][0] for name in BASELINES) / seconds
             print(
                 f"| {shape} | {version} | {seconds:.3f} | {ratio:.2f}x | {peak:.0f} |", flush=True
             )

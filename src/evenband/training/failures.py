@@ -17,6 +17,7 @@ from evenband.training.runtime import Runtime
 # fp32 weights, gradients and AdamW's two moments.
 _BYTES_PER_PARAMETER = 16
 _OUT_OF_MEMORY = ("DefaultCPUAllocator", "out of memory", "ALLOC_FAILED")
+_RESUMES = "the same command resumes (without --overwrite)"
 
 
 class StopRequest:
@@ -77,12 +78,12 @@ def explaining_failures(accumulate: int, runtime: Runtime) -> Iterator[None]:
                 f"Training ran out of memory on {runtime.device}. In the --config file, under "
                 f"[training] (or [finetune]), set `accumulate = {2 * accumulate}` to take each "
                 "batch in smaller parts, or `recompute = true`. Neither changes what is learned, "
-                "and the same command then resumes. A smaller --batch-size or --window also helps."
+                f"and {_RESUMES}. A smaller --batch-size or --window also helps."
             ) from None
         if type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
             raise RuntimeError(
                 "torch.compile failed. Your data and settings are not at fault. Set `compile = "
-                "false` under [training] (or [finetune]), and the same command resumes."
+                f"false` under [training] (or [finetune]), and {_RESUMES}."
             ) from error
         raise
 
@@ -96,5 +97,5 @@ def explaining_full_disk(folder: Path) -> Iterator[None]:
             raise
         raise EvenbandError(
             f"{folder} has no room left ({error.strerror}); the last checkpoint is intact. "
-            "Free some space, and the same command resumes."
+            f"Free some space, and {_RESUMES}."
         ) from None
