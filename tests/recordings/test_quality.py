@@ -7,6 +7,7 @@ import pytest
 from recordings.writers import PLAIN, SFREQ, Signal, read, write_edf
 
 import evenband
+from evenband.recordings.quality import medians
 
 SITES = ["Fp1", "Fp2", "C3", "C4", "O1", "O2"]
 
@@ -130,3 +131,11 @@ def test_sensors_beside_numbered_electrodes_are_not_eeg(tmp_path):
     others += [sensor("Ch13", transducer_type="Thermistor"), sensor("Ch14", physical_dimension="g")]
     recording, _ = read(write_edf(tmp_path / "a.edf", Signal(names=electrodes), others))
     assert recording.ch_names == electrodes
+
+
+@pytest.mark.parametrize("n_times", [1, 2, 801, 4096])
+def test_medians_are_numpys_and_leave_the_signal_as_it_is(n_times):
+    x = np.random.default_rng(0).normal(size=(2, 3, n_times)).astype(np.float32)
+    before = x.copy()
+    np.testing.assert_array_equal(medians(x), np.median(x, axis=-1, keepdims=True))
+    np.testing.assert_array_equal(x, before)
