@@ -1,13 +1,14 @@
 """Judge evenband-base's recipe on people and datasets that it was not trained on.
 
-    python weights/judge_base.py people|datasets|ablations TASK.toml... [--other TASK.toml...]
+    python weights/judge_base.py thirds|people|datasets|ablations TASK.toml... [--other TASK.toml...]
 
 The task files are those of train_base.py. The shipped weights saw all of them, so each question
 trains the recipe again without what it tests. `--other` tasks are never trained on.
 
-    people      without every third person: zero-shot scores, and `auto` with and without it
+    thirds      without each third of the people in turn: zero-shot scores on that third
+    people      without the second third: `auto` on those people, with and without it
     datasets    without half of the datasets in turn: frozen probes on those that were left out
-    ablations   as `people`, in fewer steps, with each part of the recipe removed
+    ablations   zero-shot on the second third, in fewer steps, with each part removed
 """
 
 import argparse
@@ -48,15 +49,13 @@ ABLATIONS = {
 }
 
 
-def test_people(corpus: Corpus) -> list[str]:
+def test_people(corpus: Corpus, third: int | None = 1) -> list[str]:
     people = sorted(corpus.recordings["subject"].unique())
-    return people[1::3] if len(people) > 1 else []
+    return people[third::3] if len(people) > 1 and third is not None else []
 
 
-def trained(name: str, data: list, changes: dict, without_test_people: bool = True) -> Path:
-    allowed = [
-        ~c.recordings["subject"].isin(test_people(c) * without_test_people).to_numpy() for c in data
-    ]
+def trained(name: str, data: list, changes: dict, third: int | None = 1) -> Path:
+    allowed = [~c.recordings["subject"].isin(test_people(c, third)).to_numpy() for c in data]
     (folder := WORK / name).mkdir(parents=True, exist_ok=True)
     Pretraining(make_recipe("prime", changes), data, allowed, CPU, 0).run(folder, name)
     return folder
@@ -67,12 +66,12 @@ def balanced(labels: np.ndarray, guesses: np.ndarray) -> float:
 
 
 @torch.no_grad()
-def zero_shot(folder: Path, data: list) -> dict[str, str]:
+def zero_shot(folder: Path, data: list, third: int = 1) -> dict[str, str]:
     """Each task's score on its test people, with the mean probability of the likeliest class."""
     encoder, found = evenband.load(folder).used_with(answers_only=True), {}
     for number, corpus in enumerate(data):
         windows = labelled_windows(corpus)
-        windows = windows[windows.table["subject"].isin(test_people(corpus)).to_numpy()]
+        windows = windows[windows.table["subject"].isin(test_people(corpus, third)).to_numpy()]
         if not len(windows):
             continue
         windows = windows[(windows.table["montage"] == windows.table["montage"].mode()[0]).values]
@@ -105,9 +104,14 @@ def scores(task: Path, models: object, **keys: object) -> str:
     return ", ".join(f"{row['model']} {row['balanced_accuracy']:.3f}" for row in rows[:-1])
 
 
+def thirds(files: list[Path], _: list[Path]) -> None:
+    data = corpora(files)
+    for third in range(3):
+        print(zero_shot(trained(f"third {third}", data, {}, third), data, third), flush=True)
+
+
 def people(files: list[Path], _: list[Path]) -> None:
-    folder = trained("people", data := corpora(files), {})
-    print(zero_shot(folder, data), flush=True)
+    folder = trained("third 1", corpora(files), {})
     imagery = next(path for path in files if path.stem == "imagery")
     new, plain = test_people(open_corpus(imagery)), list(AutoSettings().models)
     splits = [{"train": new[n : n + 4], "test": new[:n] + new[n + 4 :]} for n in (0, 4, 8)]
@@ -133,7 +137,7 @@ def datasets(files: list[Path], others: list[Path]) -> None:
     for half in (0, 1):
         left_out = files[half::2]
         data = corpora([path for path in files if path not in left_out])
-        folder = trained(f"half {half}", data, {"training": {"steps": 600}}, False)
+        folder = trained(f"half {half}", data, {"training": {"steps": 600}}, None)
         for task in left_out + others * (half == 1):
             models = {"trained": folder, "inputs alone": alone}
             print(task.stem, scores(task, models), flush=True)
@@ -149,7 +153,7 @@ def ablations(files: list[Path], _: list[Path]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("question", choices=["people", "datasets", "ablations"])
+    parser.add_argument("question", choices=["thirds", "people", "datasets", "ablations"])
     parser.add_argument("task_files", nargs="+", type=Path, help=f"named as {', '.join(TASKS)}")
     parser.add_argument("--other", nargs="*", type=Path, default=[])
     arguments = parser.parse_args()
