@@ -1,6 +1,6 @@
 """Judge evenband-base's recipe on people and datasets that it was not trained on.
 
-    python weights/judge_base.py thirds|people|datasets|ablations TASK.toml... [--other TASK.toml...]
+    python weights/judge_base.py QUESTION TASK.toml... [--other TASK.toml...]
 
 The task files are those of train_base.py. The shipped weights saw all of them, so each question
 trains the recipe again without what it tests. `--other` tasks are never trained on.
@@ -49,13 +49,13 @@ ABLATIONS = {
 }
 
 
-def test_people(corpus: Corpus, third: int | None = 1) -> list[str]:
+def held_out(corpus: Corpus, third: int | None = 1) -> list[str]:
     people = sorted(corpus.recordings["subject"].unique())
     return people[third::3] if len(people) > 1 and third is not None else []
 
 
 def trained(name: str, data: list, changes: dict, third: int | None = 1) -> Path:
-    allowed = [~c.recordings["subject"].isin(test_people(c, third)).to_numpy() for c in data]
+    allowed = [~c.recordings["subject"].isin(held_out(c, third)).to_numpy() for c in data]
     (folder := WORK / name).mkdir(parents=True, exist_ok=True)
     Pretraining(make_recipe("prime", changes), data, allowed, CPU, 0).run(folder, name)
     return folder
@@ -71,7 +71,7 @@ def zero_shot(folder: Path, data: list, third: int = 1) -> dict[str, str]:
     encoder, found = evenband.load(folder).used_with(answers_only=True), {}
     for number, corpus in enumerate(data):
         windows = labelled_windows(corpus)
-        windows = windows[windows.table["subject"].isin(test_people(corpus, third)).to_numpy()]
+        windows = windows[windows.table["subject"].isin(held_out(corpus, third)).to_numpy()]
         if not len(windows):
             continue
         windows = windows[(windows.table["montage"] == windows.table["montage"].mode()[0]).values]
@@ -113,7 +113,7 @@ def thirds(files: list[Path], _: list[Path]) -> None:
 def people(files: list[Path], _: list[Path]) -> None:
     folder = trained("third 1", corpora(files), {})
     imagery = next(path for path in files if path.stem == "imagery")
-    new, plain = test_people(open_corpus(imagery)), list(AutoSettings().models)
+    new, plain = held_out(open_corpus(imagery)), list(AutoSettings().models)
     splits = [{"train": new[n : n + 4], "test": new[:n] + new[n + 4 :]} for n in (0, 4, 8)]
     splits.append({"train": new[:10], "test": new[10:]})
     for split in splits:
