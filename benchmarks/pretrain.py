@@ -145,9 +145,7 @@ def apart(function: Callable, *arguments: Any) -> Any:
 
 def print_steps(shapes: list[Shape], folder: Path, clock: Callable) -> None:
     versions = [*BASELINES, "fp32"] + ["bf16"] * has_native_bf16(CPU.device)
-    print(
-        "\n| step | version | seconds | speed-up | peak MB |\n|---|---|---|---|---|"
-    )
+    print("\n| step | version | seconds | speed-up | peak MB |\n|---|---|---|---|---|")
     for shape in shapes:
         data = cohort(folder, shape.channels)
         costs = {version: apart(step_cost, shape, data, version, clock) for version in versions}
