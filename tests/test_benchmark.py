@@ -195,8 +195,11 @@ def test_tasks_share_their_encoders(bench, small_cohort, other_cohort):
     )
 
     before = set(cache.glob("*"))
-    bench(f"{text}data = {json.dumps(str(other_cohort))}")
-    assert len(set(cache.glob("*")) - before) == 1  # it holds no test subject
+    outside = bench(f"{text}data = {json.dumps(str(other_cohort))}")
+    assert len(set(cache.glob("*")) - before) == 1  # it holds no test recording
+    # Both count their people from 01. As two tasks, each fold leaves the same numbers out of both.
+    assert [result["overlap"] for result in outside["results"]] == ["unknown"]
+    assert [result["overlap"] for result in found["results"]] == [False, False]
 
 
 def test_sweeps_reuse_the_plain_cell(bench, tmp_path):

@@ -39,7 +39,7 @@ def test_a_real_process_killed_while_saving_ends_with_the_same_weights(corpora, 
 
     with subprocess.Popen([*command, "--device=cpu"]) as process:
         try:
-            freeze_when(process, lambda: state.exists() and scratch.exists())
+            freeze_when(process, lambda: state.exists() and (scratch / state.name).exists())
         finally:
             process.kill()
     killed_at = saved_step(state)

@@ -72,10 +72,16 @@ def outside_fixed_tests(corpora: Sequence[Corpus]) -> list[np.ndarray]:
 
 def provenance(corpus: Corpus, used: np.ndarray) -> dict[str, Any]:
     """Hashes of what was trained on, and of enough to recognise the dataset again."""
+    rows = corpus.files.index[~corpus.files["copy"]][used]
+    sketches = corpus.sketches(rows, max(_FEWEST_LANDMARKS, _LANDMARKS_IN_ALL // max(len(rows), 1)))
+    texts = sorted(b64encode(sketch.tobytes()).decode() for sketch in sketches)
+    return hashed(corpus, used) | {"sketches": texts}
+
+
+def hashed(corpus: Corpus, used: np.ndarray) -> dict[str, Any]:
+    """`provenance` without the sketches, which are slow to read and compare."""
     trained = corpus.files[~corpus.files["copy"]][used]
     names = {*trained["named"].dropna(), *(name for names in trained["subjects"] for name in names)}
-    most = max(_FEWEST_LANDMARKS, _LANDMARKS_IN_ALL // max(len(trained), 1))
-    sketches = corpus.sketches(trained.index, most)
     return {
         "fingerprint": corpus.fingerprint,
         **_signature(corpus),
@@ -83,7 +89,6 @@ def provenance(corpus: Corpus, used: np.ndarray) -> dict[str, Any]:
         "subjects": sorted(_hashes(names)),
         "name_parts": sorted(_hashes(_parts(names) - names)),
         "has_unnamed": bool(trained["subject"].isna().any()),
-        "sketches": sorted(b64encode(sketch.tobytes()).decode() for sketch in sketches),
     }
 
 

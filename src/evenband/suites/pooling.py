@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 
 from evenband.data.corpus import Corpus
-from evenband.data.provenance import outside_fixed_tests, outside_test, outside_test_of
+from evenband.data.provenance import (
+    doubtful,
+    hashed,
+    outside_fixed_tests,
+    outside_test,
+    outside_test_of,
+)
 from evenband.data.splits import Fold
 from evenband.errors import EvenbandError
 from evenband.experiment.sources import Context, Stored, ToPretrain
@@ -64,6 +70,15 @@ class OnPool(ToPretrain):
     def depends_on_fold(self) -> bool:
         everything = np.concatenate(self.pool.outside(self.task, None))
         return not self.folds or any((np.concatenate(m) != everything).any() for m in self._allowed)
+
+    @property
+    def is_recorded(self) -> bool:
+        """Not if another dataset has a test person's name, since it may be that person."""
+        return not any(
+            doubtful(list(map(hashed, self.pool.corpora, masks)), self.task, fold)
+            for fold, masks in zip(self.folds, self._allowed, strict=True)
+            if fold.unit == "subject"
+        )
 
     def identity(self) -> Any:
         return [
